@@ -1,0 +1,22 @@
+/* Hashing with a seed that is random per process, so that clients cannot craft collisions. Include this
+ * instead of <uthash.h>. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "util/alloc.h"
+
+struct hash128 {
+    uint64_t low;
+    uint64_t high;
+};
+
+uint64_t hash_bytes(const void *data, size_t size);
+/* Continues a hash: the result depends on `previous` and on the bytes. */
+uint64_t hash_more(uint64_t previous, const void *data, size_t size);
+struct hash128 hash_bytes_128(const void *data, size_t size);
+
+#define HASH_FUNCTION(key, size, result) ((result) = (unsigned)hash_bytes(key, size))
+#define uthash_malloc(size) xmalloc(size)
+#include <uthash.h>

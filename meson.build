@@ -1,0 +1,41 @@
+project(
+  'pgcarpool',
+  'c',
+  version: '0.1.0',
+  license: 'ISC',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=c11', 'buildtype=release', 'debug=true', 'b_lto=true', 'b_pie=true', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DPGCARPOOL_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments('-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
+                             '-Wno-format-nonliteral'),
+  language: 'c',
+)
+
+headers = include_directories('include')
+threads = dependency('threads')
+libuv = dependency('libuv')
+libpq = dependency('libpq')
+libcrypto = dependency('libcrypto', version: '>= 3.0')
+libyaml = dependency('yaml-0.1')
+libcares = dependency('libcares')
+libxxhash = dependency('libxxhash')
+libidn = dependency('libidn')
+libm = cc.find_library('m')
+cc.has_header('uthash.h', required: true)
+
+# One static library per module. A module depends only on modules before it.
+foreach module : ['util', 'wire', 'sql', 'session', 'config', 'net', 'auth', 'pool', 'proxy', 'admin', 'app']
+  subdir('src' / module)
+endforeach
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth']
+    subdir('test/unit' / module)
+  endforeach
+endif
