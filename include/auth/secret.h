@@ -5,7 +5,7 @@
 #include "auth/scram_keys.h"
 
 enum secret_kind {
-    SECRET_NONE,  /* NULL or empty */
+    SECRET_NONE,  /* NULL, empty, or SCRAM with an unusable salt or iteration count */
     SECRET_PLAIN, /* anything that is not exactly one of the other forms */
     SECRET_MD5,   /* "md5" and 32 lower-case hexadecimal digits */
     SECRET_SCRAM, /* SCRAM-SHA-256$ITERATIONS:SALT$STOREDKEY:SERVERKEY */
