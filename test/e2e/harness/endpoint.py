@@ -1,0 +1,48 @@
+"""What a database and a pooler in front of it have in common."""
+
+from urllib.parse import quote
+
+from .client import Client
+from .wire import ServerError
+
+SUPERUSER = "postgres"
+USER = "rider"  # an ordinary role that owns each test's database
+GROUP = "auditor"  # cannot log in; USER is a member
+OTHER_USERS = ["ant", "moth", "wasp"]  # may do what USER may
+# The server trusts every role but these, which it asks for a password by the method given.
+PASSWORD_USERS = {"by_plain": "password", "by_md5": "md5", "by_scram": "scram-sha-256"}
+
+
+def password_of(user):
+    return f"{user}-Sesame"
+
+
+class Endpoint:
+    """Has `host`, `port` and `dbname`."""
+
+    def open(self, host=None):
+        """A client that has sent nothing yet."""
+        return Client(host or self.host, self.port)
+
+    def connect(self, user=USER, password=None, host=None, **parameters):
+        """A client that has logged in. `parameters` go in the startup packet."""
+        password = password_of(user) if password is None else password
+        return self.open(host).login(user, password, **{"database": self.dbname, **parameters})
+
+    def clients(self, count, **login):
+        return [self.connect(**login) for _ in range(count)]
+
+    def refusal(self, *arguments, **login):
+        """The error of a login that must fail."""
+        try:
+            self.connect(*arguments, **login).close()
+        except ServerError as error:
+            assert error.severity == "FATAL", error
+            return error
+        raise AssertionError("the login succeeded")
+
+    def url(self, user=USER, password=None):
+        """For libpq and other drivers."""
+        password = password_of(user) if password is None else password
+        credentials = user + (":" + quote(password, safe="") if password else "")
+        return f"postgresql://{credentials}@{self.host}:{self.port}/{self.dbname}"
