@@ -59,6 +59,7 @@ struct sql_dialect {
     bool backslash_escapes; /* standard_conforming_strings is off */
     bool converted;         /* client and server encodings differ, so non-ASCII names cannot be looked up */
     uint8_t multibyte;      /* private: how to step over trail bytes that look like ASCII */
+    bool legacy_server;     /* private: not UTF-8, so the server folds and cuts non-ASCII names its own way */
 };
 
 /* The arguments are ParameterStatus values; NULL is allowed. */

@@ -1,0 +1,9 @@
+sql_deps = [util]
+sql = declare_dependency(
+  link_with: static_library('sql', 'body.c', 'builtin.c', 'catalog.c', 'catalog_builder.c', 'catalog_query.c',
+                            'dialect.c', 'graph.c', 'lexer.c', 'query.c', 'scan.c', 'setting.c', 'span.c',
+                            'statement.c', 'tree.c', 'verdict.c',
+                            include_directories: headers, dependencies: sql_deps),
+  include_directories: headers,
+  dependencies: sql_deps,
+)

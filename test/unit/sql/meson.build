@@ -1,0 +1,1 @@
+executable('print_verdicts', 'print_verdicts.c', 'describe.c', dependencies: [sql, libpq])
