@@ -1,0 +1,53 @@
+/* What the ini, YAML and URL readers share: they find names and values, and the builder judges them. */
+#pragma once
+
+#include "keys.h"
+
+enum section {
+    SECTION_SETTINGS,
+    SECTION_DATABASES,
+    SECTION_USERS,
+    SECTION_PEERS,
+    SECTION_UNKNOWN,
+};
+
+struct builder {
+    struct config *config;
+    struct place source;  /* the main file or the URL, as a whole */
+    struct place *places; /* where each setting got its value, by row; owns the file names */
+    size_t earlier_errors;
+    bool has_settings_section;
+};
+
+/* A database or a user that is being read. */
+struct entry {
+    const struct key_table *keys;
+    void *record;
+    struct place place;
+    bool after_secret;
+};
+
+void builder_start(struct builder *builder, const char *source, struct config_diagnostics *diagnostics);
+bool builder_failed(const struct builder *builder);
+/* Checks the whole, reads auth_file and ends the builder. Returns NULL if there was any error. */
+struct config *builder_finish(struct builder *builder, const struct config *running,
+                              enum config_auth_file auth_file);
+
+enum section builder_section(struct builder *builder, struct place place, const char *name);
+/* Returns the key if the value was taken. */
+const struct key *builder_set(struct builder *builder, struct place place, const char *name,
+                              const char *value);
+/* Where the named setting was given, or else the source. */
+struct place builder_place_of(const struct builder *builder, const char *name);
+
+/* Starts an entry in any section but the settings. Returns false if its contents are to be skipped. */
+bool entry_start(struct entry *entry, struct builder *builder, enum section section, struct place place,
+                 const char *name);
+void entry_set(struct entry *entry, struct place place, const char *name, const char *value);
+/* Reads `key=value key='value'`, destroying the text. */
+void entry_set_pairs(struct entry *entry, struct place place, char *pairs);
+void entry_finish(struct entry *entry);
+
+void read_ini(struct builder *builder);
+void read_yaml(struct builder *builder);
+void read_auth_file(struct builder *builder, enum config_auth_file need);

@@ -1,0 +1,133 @@
+/* An entry of the databases or the users. */
+#include <string.h>
+
+#include "builder.h"
+#include "snapshot.h"
+#include "text.h"
+
+#define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+#define QUOTING_HINT "a value with blanks goes in single quotes"
+
+bool entry_start(struct entry *entry, struct builder *builder, enum section section, struct place place,
+                 const char *name)
+{
+    if (section == SECTION_PEERS)
+        report_error(place, "peers are not implemented yet");
+    if (section != SECTION_DATABASES && section != SECTION_USERS)
+        return false;
+
+    /* An entry with a bad name is still read, for its other errors. */
+    bool is_database = section == SECTION_DATABASES;
+    size_t longest = is_database ? CONFIG_MAX_DATABASE_NAME : CONFIG_MAX_USER_NAME;
+    if (*name == '\0' || strlen(name) > longest)
+        report_error(place, "a %s name must have 1 to %zu bytes", is_database ? "database" : "user", longest);
+    else if (is_database && config_is_console(name))
+        report_error(place, "database name \"%s\" is reserved for the console", name);
+
+    if (is_database)
+        *entry = (struct entry){&database_keys, snapshot_add_database(builder->config, name), place, false};
+    else
+        *entry = (struct entry){&user_keys, snapshot_add_user(builder->config, name), place, false};
+    return true;
+}
+
+void entry_set(struct entry *entry, struct place place, const char *name, const char *value)
+{
+    const struct key *key = key_find(entry->keys, name);
+    if (entry->after_secret && !key_is_known(entry->keys, name)) {
+        /* What looks like a key may be the rest of a password that lacks its quotes. */
+        report_error(place, "unknown %s after the password%s", entry->keys->noun,
+                     key_nearest(entry->keys, place, name).hint);
+        return;
+    }
+    entry->after_secret = key != NULL && key->type == TYPE_SECRET;
+    if (key != NULL && *value == '\0')
+        report_error(place, "%s has no value", key->name);
+    else
+        record_set(entry->keys, entry->record, place, name, value);
+}
+
+/* Blanks may follow `=`, so in `dbname= password=x` the name of the database would be the password. */
+static bool starts_pair(const struct key_table *keys, char *text)
+{
+    char *end = text + strspn(text, KEY_CHARACTERS);
+    if (*skip_blanks(end) != '=')
+        return false;
+    char after = *end;
+    *end = '\0';
+    bool known = key_is_known(keys, text);
+    *end = after;
+    return known;
+}
+
+/* `*cursor` is just after the `=`. Returns NULL if a quote is not closed where the value ends. */
+static const char *take_value(const struct key_table *keys, char **cursor)
+{
+    char *value = skip_blanks(*cursor);
+    if (value > *cursor && starts_pair(keys, value))
+        return "";
+    if (*value == '\'') {
+        *cursor = value;
+        return take_quoted(cursor);
+    }
+    *cursor = value + strcspn(value, BLANKS);
+    if (**cursor != '\0')
+        *(*cursor)++ = '\0';
+    return value;
+}
+
+/* Returns the key and moves past its `=`, or returns NULL and moves past the word. */
+static const char *take_key(char **cursor)
+{
+    char *name = *cursor;
+    char *end = name + strspn(name, KEY_CHARACTERS);
+    char *equals = skip_blanks(end);
+    if (end == name || *equals != '=') {
+        *cursor = name + strcspn(name, BLANKS);
+        return NULL;
+    }
+    *end = '\0';
+    *cursor = equals + 1;
+    return name;
+}
+
+void entry_set_pairs(struct entry *entry, struct place place, char *pairs)
+{
+    if (config_is_url(pairs)) {
+        report_error(place, "an entry is written as key=value pairs, not as a URL");
+        return;
+    }
+    const char *last_key = NULL;
+    bool reported_stray = false;
+    while (*(pairs = skip_blanks(pairs)) != '\0' && !starts_comment(*pairs)) {
+        const char *name = take_key(&pairs);
+        if (name == NULL) {
+            if (!reported_stray)
+                report_error(place, "expected key=value%s%s; " QUOTING_HINT,
+                             last_key ? " after the value of " : "", last_key ? last_key : "");
+            reported_stray = true;
+            continue;
+        }
+        const char *value = take_value(entry->keys, &pairs);
+        if (value == NULL) {
+            report_error(place, "a quote is not closed; inside quotes, write one as ''");
+            return;
+        }
+        entry_set(entry, place, name, value);
+        if (key_is_known(entry->keys, name))
+            last_key = name;
+    }
+}
+
+void entry_finish(struct entry *entry)
+{
+    if (entry->keys != &database_keys)
+        return;
+    struct config_database *database = entry->record;
+    if (database->password != NULL && database->user == NULL) {
+        report_warning(entry->place, "password has no effect without user");
+        free_secret(database->password);
+        database->password = NULL;
+        database->has.password = false;
+    }
+}

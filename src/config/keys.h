@@ -1,0 +1,81 @@
+/* The three tables as data, and the records (settings, a database, a user) that they describe. */
+#pragma once
+
+#include "config/config.h"
+#include "report.h"
+
+enum value_type {
+    TYPE_BOOL,
+    TYPE_COUNT,
+    TYPE_FILE_MODE,
+    TYPE_DURATION,
+    TYPE_TEXT,
+    TYPE_SQL,
+    TYPE_HOST,
+    TYPE_SECRET,
+    TYPE_LIST,
+    TYPE_POOL_MODE,
+    TYPE_AUTH_TYPE,
+};
+
+enum applies {
+    APPLIES_RELOAD,
+    APPLIES_RECONNECT,
+    APPLIES_RESTART,
+};
+
+struct key {
+    const char *name;
+    const char *default_text;
+    const char *help;
+    size_t offset;
+    size_t flag_offset;
+    enum value_type type;
+    enum applies applies;
+    int least;
+    int most;
+    bool c_notation; /* PgBouncer reads 010 as eight in a global setting, and as ten in an entry */
+};
+
+/* A name of PgBouncer's that has no row in our table. */
+struct foreign_key {
+    const char *name;
+    const char *harmless; /* blank-separated values, besides the empty one, that ask for nothing */
+    const char *needless; /* why no value matters here; NULL if the feature is not implemented yet */
+};
+
+struct key_table {
+    const char *noun;
+    const struct key *keys;
+    size_t count;
+    const struct foreign_key *foreign;
+    size_t foreign_count;
+};
+
+extern const struct key_table setting_keys;
+extern const struct key_table database_keys;
+extern const struct key_table user_keys;
+
+/* Ignores letter case. NULL if the table has no such row. */
+const struct key *key_find(const struct key_table *table, const char *name);
+bool key_is_known(const struct key_table *table, const char *name);
+/* Spares itself the search once further errors at `place` are no longer shown. */
+struct nearest key_nearest(const struct key_table *table, struct place place, const char *name);
+
+static inline void *key_field(const struct key *key, const void *record)
+{
+    return (char *)record + key->offset;
+}
+
+/* The record's flag under `has`. */
+static inline bool *key_flag(const struct key *key, const void *record)
+{
+    return (bool *)((char *)record + key->flag_offset);
+}
+
+/* The record must be all zeroes. */
+void record_set_defaults(const struct key_table *table, void *record);
+/* Reports whatever is wrong with the name or the value. Returns the key if the record took the value. */
+const struct key *record_set(const struct key_table *table, void *record, struct place place,
+                             const char *name, const char *value);
+void record_free_fields(const struct key_table *table, void *record);

@@ -1,0 +1,182 @@
+#include "snapshot.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "value.h"
+
+struct config_secret {
+    char *name;
+    char *text;
+    UT_hash_handle hh;
+};
+
+static struct config_secret *find_secret(const struct config *config, const char *name)
+{
+    struct config_secret *secret;
+    HASH_FIND_STR(config->secrets, name, secret);
+    return secret;
+}
+
+static void free_database(struct config_database *database)
+{
+    if (database == NULL)
+        return;
+    record_free_fields(&database_keys, database);
+    free(database->name);
+    free(database);
+}
+
+static void free_user(struct config_user *user)
+{
+    record_free_fields(&user_keys, user);
+    free(user->name);
+    free(user);
+}
+
+static void free_user_secret(struct config_secret *secret)
+{
+    free_secret(secret->text);
+    free(secret->name);
+    free(secret);
+}
+
+struct config *snapshot_new(void)
+{
+    struct config *config = xcalloc(1, sizeof *config);
+    atomic_init(&config->references, 1);
+    record_set_defaults(&setting_keys, &config->settings);
+    return config;
+}
+
+struct config_database *snapshot_add_database(struct config *config, const char *name)
+{
+    struct config_database *database = xcalloc(1, sizeof *database);
+    struct config_database *replaced = NULL;
+    database->name = xstrdup(name);
+    record_set_defaults(&database_keys, database);
+    if (strcmp(name, "*") == 0) {
+        replaced = config->fallback;
+        config->fallback = database;
+    } else {
+        database->dbname = xstrdup(name);
+        HASH_REPLACE_STR(config->databases, name, database, replaced);
+    }
+    free_database(replaced);
+    return database;
+}
+
+struct config_user *snapshot_add_user(struct config *config, const char *name)
+{
+    struct config_user *user = xcalloc(1, sizeof *user);
+    struct config_user *replaced = NULL;
+    user->name = xstrdup(name);
+    record_set_defaults(&user_keys, user);
+    HASH_REPLACE_STR(config->users, name, user, replaced);
+    if (replaced != NULL)
+        free_user(replaced);
+    return user;
+}
+
+void snapshot_add_secret(struct config *config, const char *name, const char *secret)
+{
+    struct config_secret *entry = find_secret(config, name);
+    if (entry == NULL) {
+        entry = xcalloc(1, sizeof *entry);
+        entry->name = xstrdup(name);
+        HASH_ADD_STR(config->secrets, name, entry);
+    }
+    free_secret(entry->text);
+    entry->text = xstrdup(secret);
+}
+
+static int by_name(const struct config_database *a, const struct config_database *b)
+{
+    return strcmp(a->name, b->name);
+}
+
+void snapshot_sort(struct config *config)
+{
+    HASH_SORT(config->databases, by_name);
+}
+
+/* HASH_CLEAR frees only the index: the entries stay linked to each other. */
+#define FREE_ENTRIES(head, free_entry)   \
+    do {                                 \
+        __typeof__(head) entry = (head); \
+        HASH_CLEAR(hh, head);            \
+        while (entry != NULL) {          \
+            void *next = entry->hh.next; \
+            free_entry(entry);           \
+            entry = next;                \
+        }                                \
+    } while (0)
+
+static void snapshot_free(struct config *config)
+{
+    FREE_ENTRIES(config->databases, free_database);
+    FREE_ENTRIES(config->users, free_user);
+    FREE_ENTRIES(config->secrets, free_user_secret);
+    free_database(config->fallback);
+    record_free_fields(&setting_keys, &config->settings);
+    free(config);
+}
+
+const struct config *config_retain(const struct config *config)
+{
+    atomic_fetch_add_explicit(&((struct config *)config)->references, 1, memory_order_relaxed);
+    return config;
+}
+
+void config_release(const struct config *config)
+{
+    struct config *owned = (struct config *)config;
+    if (owned != NULL && atomic_fetch_sub_explicit(&owned->references, 1, memory_order_acq_rel) == 1)
+        snapshot_free(owned);
+}
+
+const struct config_database *config_database(const struct config *config, const char *name)
+{
+    struct config_database *database;
+    HASH_FIND_STR(config->databases, name, database);
+    return database;
+}
+
+const struct config_user *config_user(const struct config *config, const char *name)
+{
+    struct config_user *user;
+    HASH_FIND_STR(config->users, name, user);
+    return user;
+}
+
+const char *config_secret(const struct config *config, const char *name)
+{
+    const struct config_secret *secret = find_secret(config, name);
+    return secret != NULL ? secret->text : NULL;
+}
+
+bool config_is_console(const char *name)
+{
+    return strcmp(name, "pgbouncer") == 0 || strcmp(name, "pgcarpool") == 0;
+}
+
+const struct config_database *config_next_database(const struct config *config,
+                                                   const struct config_database *previous)
+{
+    return previous != NULL ? previous->hh.next : config->databases;
+}
+
+bool config_row(const struct config *config, size_t index, struct config_row *row)
+{
+    static_assert(sizeof row->scratch == VALUE_SCRATCH_SIZE, "a row can hold any formatted number");
+    if (index >= setting_keys.count)
+        return false;
+    const struct key *key = &setting_keys.keys[index];
+    row->name = key->name;
+    row->value = value_format(key, key_field(key, &config->settings), row->scratch);
+    if (row->value == NULL && key->default_text != NULL)
+        row->value = "";
+    row->default_value = key->default_text;
+    row->changeable = key->applies != APPLIES_RESTART;
+    return true;
+}

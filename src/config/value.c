@@ -1,0 +1,311 @@
+#include "value.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "name_list.h"
+#include "text.h"
+#include "util/buffer.h"
+
+static_assert(sizeof(enum pool_mode) == sizeof(int) && sizeof(enum auth_type) == sizeof(int),
+              "enum fields are read and written as int");
+
+struct choices {
+    const char *const *names;
+    size_t count; /* of those that can be written */
+    const char *not_implemented;
+};
+
+static const char *const pool_modes[] = {
+    [POOL_SESSION] = "session",
+    [POOL_TRANSACTION] = "transaction",
+    [POOL_STATEMENT] = "statement",
+};
+
+static const char *const auth_types[] = {
+    [AUTH_ANY] = "any", [AUTH_TRUST] = "trust",         [AUTH_PLAIN] = "plain",
+    [AUTH_MD5] = "md5", [AUTH_SCRAM] = "scram-sha-256", [AUTH_OWN_UID] = "own-uid",
+};
+
+/* NULL if the type is not an enum. */
+static const struct choices *choices_of(const struct key *key)
+{
+    static const struct choices pool_mode = {pool_modes, COUNT_OF(pool_modes), ""};
+    static const struct choices auth_type = {auth_types, AUTH_OWN_UID, "cert hba ldap pam"};
+    if (key->type == TYPE_POOL_MODE)
+        return &pool_mode;
+    return key->type == TYPE_AUTH_TYPE ? &auth_type : NULL;
+}
+
+const char *pool_mode_name(enum pool_mode mode)
+{
+    return pool_modes[mode];
+}
+
+bool value_is_string(const struct key *key)
+{
+    return key->type == TYPE_TEXT || key->type == TYPE_SQL || key->type == TYPE_HOST ||
+           key->type == TYPE_SECRET;
+}
+
+static char *describe_choices(const struct choices *choices)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i + 1 < choices->count; i++)
+        buffer_printf(&text, "%s%s", i > 0 ? ", " : "", choices->names[i]);
+    char *description = xasprintf("%s or %s", buffer_string(&text), choices->names[choices->count - 1]);
+    buffer_free(&text);
+    return description;
+}
+
+static char *describe_range(const struct key *key, const char *what)
+{
+    if (key->most < INT_MAX)
+        return xasprintf("%s from %d to %d", what, key->least, key->most);
+    return key->least > 0 ? xasprintf("%s from %d", what, key->least) : xstrdup(what);
+}
+
+char *value_describe(const struct key *key)
+{
+    if (choices_of(key) != NULL)
+        return describe_choices(choices_of(key));
+    switch (key->type) {
+    case TYPE_BOOL:
+        return xstrdup("on or off");
+    case TYPE_COUNT:
+        return describe_range(key, "a whole number");
+    case TYPE_FILE_MODE:
+        return xstrdup("an octal mode with its leading 0");
+    case TYPE_DURATION:
+        return describe_range(key, "seconds");
+    case TYPE_LIST:
+        return xstrdup("a list");
+    case TYPE_SQL:
+        return xstrdup("SQL");
+    default:
+        return key->most < INT_MAX ? xasprintf("text of up to %d bytes", key->most) : xstrdup("text");
+    }
+}
+
+static bool refuse(const struct key *key, struct place place, const char *text, const char *hint)
+{
+    char *expected = value_describe(key);
+    report_error(place, "invalid value \"%s\" for %s: expected %s%s", quotable(text), key->name, expected,
+                 hint);
+    free(expected);
+    return false;
+}
+
+static bool in_range(const struct key *key, struct place place, const char *text, double number)
+{
+    if (number < 0 && key->least == 0)
+        return refuse(key, place, text, ", not negative");
+    if (number > INT_MAX && key->most == INT_MAX)
+        return refuse(key, place, text, ", at most 2147483647");
+    return (number >= key->least && number <= key->most) || refuse(key, place, text, "");
+}
+
+/* Overflow saturates, which every range refuses. */
+static bool read_integer(const char *text, int base, long long *number)
+{
+    char *end;
+    *number = strtoll(text, &end, base);
+    return end != text && *end == '\0';
+}
+
+static bool parse_bool(const struct key *key, bool *field, struct place place, const char *text)
+{
+    long long number = is_one_of(text, "on true yes");
+    if (!number && !is_one_of(text, "off false no") && !read_integer(text, 0, &number))
+        return refuse(key, place, text, "");
+    *field = number != 0;
+    return true;
+}
+
+static bool parse_integer(const struct key *key, int *field, struct place place, const char *text)
+{
+    long long number;
+    bool is_yaml_octal = strncmp(text, "0o", 2) == 0;
+    if (is_yaml_octal ? !read_integer(text + 2, 8, &number)
+                      : !read_integer(text, key->c_notation ? 0 : 10, &number))
+        return refuse(key, place, text, "");
+    if (!in_range(key, place, text, (double)number))
+        return false;
+
+    long long decimal;
+    if (key->type == TYPE_COUNT && read_integer(text, 10, &decimal) && decimal != number)
+        report_warning(place, "%s is %lld, because a leading 0 makes a number octal", key->name, number);
+    *field = (int)number;
+    return true;
+}
+
+/* The units are PostgreSQL's. Returns 0 for any other. */
+static double microseconds_in(const char *unit)
+{
+    static const struct {
+        const char *name;
+        double microseconds;
+    } units[] = {{"", 1e6}, {"us", 1}, {"ms", 1e3}, {"s", 1e6}, {"min", 60e6}, {"h", 3600e6}, {"d", 86400e6}};
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (strcasecmp(unit, units[i].name) == 0)
+            return units[i].microseconds;
+    }
+    return 0;
+}
+
+static bool parse_duration(const struct key *key, uint64_t *field, struct place place, const char *text)
+{
+    char *end;
+    double number = strtod(text, &end);
+    bool is_decimal = end != text && end <= text + strspn(text, BLANKS "0123456789.eE+-");
+    double unit = microseconds_in(skip_blanks(end));
+    if (!is_decimal || unit == 0)
+        return refuse(key, place, text, ", as in 30 or 0.5, or a number with us, ms, s, min, h or d");
+    double microseconds = number * unit;
+    if (!in_range(key, place, text, microseconds / 1e6))
+        return false;
+    /* A tiny timeout must not round to 0, which turns it off. */
+    *field = microseconds > 0 && microseconds < 1 ? 1 : (uint64_t)llround(microseconds);
+    return true;
+}
+
+static bool parse_choice(const struct key *key, int *field, struct place place, const char *text)
+{
+    const struct choices *choices = choices_of(key);
+    struct nearest nearest = {.word = text};
+    for (size_t i = 0; i < choices->count; i++) {
+        if (strcasecmp(text, choices->names[i]) == 0) {
+            *field = (int)i;
+            return true;
+        }
+    }
+    if (is_one_of(text, choices->not_implemented)) {
+        report_error(place, "%s = %s is not implemented yet", key->name, text);
+        return false;
+    }
+    for (size_t i = 0; i < choices->count; i++)
+        nearest_consider(&nearest, choices->names[i]);
+    return refuse(key, place, text, nearest.hint);
+}
+
+static const char *host_problem(const char *host)
+{
+    if (strchr(host, ',') != NULL)
+        return "lists of hosts are not implemented yet";
+    if (*host == '/' || *host == '@')
+        return NULL;
+    for (const char *c = host; *c != '\0'; c++) {
+        if (!isalnum((unsigned char)*c) && strchr(".-_:%", *c) == NULL)
+            return "expected an address, a host name, /directory or @name";
+    }
+    /* An IPv6 address has at least two colons. */
+    const char *colon = strchr(host, ':');
+    return colon != NULL && colon == strrchr(host, ':') ? "the port goes in its own key, port" : NULL;
+}
+
+/* No message here shows the text, which may be a password or have swallowed one. */
+static bool parse_string(const struct key *key, char **field, struct place place, const char *text)
+{
+    if (strlen(text) > (size_t)key->most) {
+        report_error(place, "%s is longer than %d bytes", key->name, key->most);
+        return false;
+    }
+    const char *problem = key->type == TYPE_HOST ? host_problem(text) : NULL;
+    if (problem != NULL) {
+        report_error(place, "invalid value for %s: %s", key->name, problem);
+        return false;
+    }
+    value_free(key, field);
+    *field = *text != '\0' ? xstrdup(text) : NULL;
+    return true;
+}
+
+static bool parse_list(const struct key *key, struct name_list *field, struct place place, const char *text)
+{
+    const char *problem = name_list_parse(field, text);
+    if (problem != NULL)
+        report_error(place, "invalid value for %s: %s", key->name, problem);
+    return problem == NULL;
+}
+
+bool value_parse(const struct key *key, void *field, struct place place, const char *text)
+{
+    if (value_is_string(key))
+        return parse_string(key, field, place, text);
+    if (choices_of(key) != NULL)
+        return parse_choice(key, field, place, text);
+    switch (key->type) {
+    case TYPE_BOOL:
+        return parse_bool(key, field, place, text);
+    case TYPE_DURATION:
+        return parse_duration(key, field, place, text);
+    case TYPE_LIST:
+        return parse_list(key, field, place, text);
+    default:
+        return parse_integer(key, field, place, text);
+    }
+}
+
+const char *value_format(const struct key *key, const void *field, char scratch[VALUE_SCRATCH_SIZE])
+{
+    if (value_is_string(key))
+        return *(char *const *)field;
+    if (choices_of(key) != NULL)
+        return choices_of(key)->names[*(const int *)field];
+    switch (key->type) {
+    case TYPE_BOOL:
+        return *(const bool *)field ? "1" : "0";
+    case TYPE_DURATION:
+        snprintf(scratch, VALUE_SCRATCH_SIZE, "%g", (double)*(const uint64_t *)field / 1e6);
+        return scratch;
+    case TYPE_LIST:
+        return ((const struct name_list *)field)->text;
+    default:
+        snprintf(scratch, VALUE_SCRATCH_SIZE, "%d", *(const int *)field);
+        return scratch;
+    }
+}
+
+static size_t scalar_size(const struct key *key)
+{
+    if (key->type == TYPE_BOOL)
+        return sizeof(bool);
+    return key->type == TYPE_DURATION ? sizeof(uint64_t) : sizeof(int);
+}
+
+bool value_equal(const struct key *key, const void *a, const void *b)
+{
+    if (key->type == TYPE_LIST)
+        return name_list_equal(a, b);
+    if (!value_is_string(key))
+        return memcmp(a, b, scalar_size(key)) == 0;
+    const char *first = *(char *const *)a;
+    const char *second = *(char *const *)b;
+    return first != NULL && second != NULL ? strcmp(first, second) == 0 : first == second;
+}
+
+void value_copy(const struct key *key, void *field, const void *source)
+{
+    value_free(key, field);
+    if (key->type == TYPE_LIST) {
+        const struct name_list *list = source;
+        name_list_set(field, list->names, list->count);
+    } else if (value_is_string(key)) {
+        *(char **)field = xstrdup(*(char *const *)source);
+    } else {
+        memcpy(field, source, scalar_size(key));
+    }
+}
+
+void value_free(const struct key *key, void *field)
+{
+    if (key->type == TYPE_LIST) {
+        name_list_free(field);
+    } else if (value_is_string(key)) {
+        free_secret(*(char **)field);
+        *(char **)field = NULL;
+    }
+}
