@@ -188,6 +188,12 @@ static void add_check(struct graph *graph, const struct row *row, struct port po
     add_tree(graph, row, name_port(graph, DATABASE_NAME, DATABASE_CHECKS));
 }
 
+static void add_domain_default(struct graph *graph, const struct row *row, struct port port)
+{
+    add_tree(graph, row, port);
+    graph_link(graph, name_port(graph, DATABASE_NAME, DATABASE_DEFAULTS), port, EDGE_UNION);
+}
+
 static void add_column(struct graph *graph, const struct row *row, struct port port)
 {
     add_link(graph, row, port);
@@ -273,7 +279,7 @@ static const struct row_kind kinds[] = {
     {"partition", add_partition, NODE_RELATION, FACET_UPDATE, NODE_RELATION, FACET_INSERT | FACET_DELETE},
     {"foreign key", add_foreign_key, NODE_RELATION, FACET_TRUNCATE, NODE_RELATION, FACET_TRUNCATE},
     {"domain", add_parallel_link, NODE_TYPE, VALUES | FACET_DEFAULT, NODE_TYPE, 0},
-    {"domain default", add_tree, NODE_TYPE, FACET_DEFAULT, NODE_TYPE, 0},
+    {"domain default", add_domain_default, NODE_TYPE, FACET_DEFAULT, NODE_TYPE, 0},
     {"domain check", add_check, NODE_TYPE, FACET_COERCE, NODE_TYPE, 0},
     /* Comparing an array, range or row with a literal makes values of its parts. */
     {"element", add_link, NODE_TYPE, VALUES, NODE_TYPE, VALUES},

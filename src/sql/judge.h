@@ -19,12 +19,13 @@ enum facet {
     FACET_ALL = (1 << FACET_COUNT) - 1,
 };
 
-/* The empty name stands for the database, and three of its facets for what no name leads to. */
+/* The empty name stands for the database, and its facets for what no name leads to. */
 #define DATABASE_NAME ""
 enum {
-    DATABASE_QUERY = FACET_USE,     /* what any query can run: casts between built-in types */
-    DATABASE_DDL = FACET_CALL,      /* event triggers */
-    DATABASE_CHECKS = FACET_COERCE, /* every check and index expression, for what rebuilds or validates */
+    DATABASE_QUERY = FACET_USE,        /* what any query can run: casts between built-in types */
+    DATABASE_DDL = FACET_CALL,         /* event triggers */
+    DATABASE_CHECKS = FACET_COERCE,    /* every check and index expression, for what rebuilds or validates */
+    DATABASE_DEFAULTS = FACET_DEFAULT, /* those of domains, which a new table can get from any source */
 };
 
 struct setting_set;

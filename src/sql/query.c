@@ -56,7 +56,9 @@ static struct clauses clauses_of(struct judge *judge, struct span span, unsigned
         .update_target = FACET_UPDATE,
     };
     for (; !span_empty(span); span.at++) {
-        if (is_locking_clause(span)) {
+        if (span.at->kind == TOKEN_DOT && token_is(peek(span, 1), "for")) {
+            span.at++;
+        } else if (is_locking_clause(span)) {
             judge->effects |= SQL_WRITES;
             clauses.every_name |= FACET_LOCK;
         } else if (token_is(span.at, "default")) {
@@ -122,6 +124,7 @@ static void select_into(struct walk *walk)
     judge->reach(judge, DATABASE_NAME, DATABASE_DDL);
     /* The new table takes the types of the query's columns. */
     judge->defining = true;
+    judge->reach(judge, DATABASE_NAME, DATABASE_DEFAULTS);
     walk->clauses.every_name |= FACET_COERCE;
 }
 

@@ -60,11 +60,10 @@ static void judge_ending(struct judge *judge, struct span rest)
 
 static void judge_declare(struct judge *judge, struct span rest)
 {
-    struct span query = span_from(rest, "for");
-    struct span options = span_from((struct span){rest.at, query.at}, "with");
+    struct span options = span_from((struct span){rest.at, span_from(rest, "for").at}, "with");
     if (take_both(&options, "with", "hold"))
         judge->effects |= SQL_HELD_CURSORS;
-    judge_query(judge, span_after(query, 1), 0);
+    judge_query(judge, rest, 0);
 }
 
 static void judge_call(struct judge *judge, struct span rest)
@@ -195,6 +194,8 @@ static void judge_create(struct judge *judge, struct span rest)
         return;
     }
     judge->defining = true;
+    if (table)
+        judge->reach(judge, DATABASE_NAME, DATABASE_DEFAULTS);
     judge_query(judge, rest, index ? 0 : FACET_COERCE | (has_word(rest, "including") ? FACET_DEFAULT : 0));
     judge->defining = false;
 }
