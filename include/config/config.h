@@ -18,6 +18,7 @@
 #define CONFIG_FIELD(name, type, ...) CONFIG_TYPE_##type name;
 #define CONFIG_FLAG(name, ...) bool name;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields follow the table's order. */
 struct config_settings {
 #define KEY CONFIG_FIELD
 #include "config/settings.def"

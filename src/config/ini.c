@@ -26,6 +26,7 @@ static void open_file(struct ini *ini, struct place place, const char *path)
     struct text_file *file = &ini->files[ini->open_count];
     const char *problem = text_file_read(file, path, place.diagnostics);
     if (problem == NULL) {
+        text_file_warn_of_no_break_spaces(file);
         ini->open_count++;
         ini->file_count++;
         ini->total_size += file->size;

@@ -86,7 +86,9 @@ void name_list_free(struct name_list *list)
         free(list->names[i]);
     free(list->names);
     free(list->text);
-    *list = (struct name_list){0};
+    list->names = NULL;
+    list->count = 0;
+    list->text = NULL;
 }
 
 bool name_list_equal(const struct name_list *a, const struct name_list *b)

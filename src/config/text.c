@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+#define NO_BREAK_SPACE "\xC2\xA0"
 #define STRING_OF(text) #text
 #define MIB_TEXT(number) STRING_OF(number) " MiB"
 
@@ -71,6 +72,19 @@ char *text_file_next_line(struct text_file *file)
             return line;
     }
     return NULL;
+}
+
+void text_file_warn_of_no_break_spaces(const struct text_file *file)
+{
+    struct place place = file->place;
+    for (const char *line = file->data; *line != '\0';) {
+        size_t length = strcspn(line, "\n");
+        place.line++;
+        if (memmem(line, length, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) != NULL &&
+            !starts_comment(line[strspn(line, " \t")]))
+            report_warning(place, "the line has a no-break space (U+00A0), which does not count as a blank");
+        line += length + (line[length] == '\n');
+    }
 }
 
 void text_file_free(struct text_file *file)

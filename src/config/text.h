@@ -19,6 +19,8 @@ struct text_file {
 const char *text_file_read(struct text_file *file, const char *path, struct config_diagnostics *diagnostics);
 /* The next line that is neither blank nor a comment, trimmed, or NULL. */
 char *text_file_next_line(struct text_file *file);
+/* Text pasted from a web page has these, and nobody can see them. Call before taking any line. */
+void text_file_warn_of_no_break_spaces(const struct text_file *file);
 /* Wipes the text. */
 void text_file_free(struct text_file *file);
 

@@ -79,7 +79,15 @@ static void report_unreadable(struct place place, char *message)
         report_error(place, "out of memory");
         return;
     }
-    size_t length = strcspn(message, ":\"\n");
+    size_t length = 0;
+    for (;;) {
+        length += strcspn(message + length, ":\"\n");
+        const char *stop = message + length;
+        bool quotes_punctuation = stop[0] == '"' && ispunct((unsigned char)stop[1]) && stop[2] == '"';
+        if (!quotes_punctuation)
+            break;
+        length += 3;
+    }
     while (length > 0 && is_blank(message[length - 1]))
         length--;
     report_error(place, "%.*s; " ENCODING_HINT, (int)length, message);
@@ -217,7 +225,7 @@ static void apply_options(struct builder *builder, struct entry *entry, const PQ
         if (!is_default && !is_moot && !is_one_of(option->keyword, READ_ELSEWHERE))
             apply_option(builder, entry, option);
     }
-    if (wants_tls && !is_one_of(host, "localhost 127.0.0.1 ::1"))
+    if (wants_tls && !is_one_of(host, "localhost 127.0.0.1 ::1") && !builder_failed(builder))
         report_warning(entry->place,
                        "connections to the server are not encrypted: TLS is not implemented yet");
 }

@@ -171,6 +171,7 @@ bool document_open(yaml_document_t *document, struct place source)
         report_error(source, "cannot read the file: %s", problem);
         return false;
     }
+    text_file_warn_of_no_break_spaces(&file);
     bool opened = within_limits(&file) && load(document, &file);
     text_file_free(&file);
     return opened;

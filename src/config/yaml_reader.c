@@ -89,7 +89,6 @@ static void read_own_pairs(struct walk *walk, const yaml_node_t *mapping, pair_r
 
 /* The last value read wins. So what `<<` merges goes before a mapping's own pairs, and a sequence of merges
  * goes backwards. */
-// NOLINTNEXTLINE(misc-no-recursion): bounded by `depth`
 static void read_mapping(struct walk *walk, const yaml_node_t *node, pair_reader *read, int depth)
 {
     if (depth > MAX_YAML_DEPTH)
