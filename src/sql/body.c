@@ -146,8 +146,10 @@ static void judge_simple_statement(struct judge *judge, struct block *block, str
     const struct token *first = peek(statement, 0);
     struct span rest = statement;
     if (is_assignment(statement) || token_is(first, "end")) {
-        /* Only an expression. */
-    } else if (take_both(&rest, "return", "query")) {
+        judge_query(judge, statement, 0);
+        return;
+    }
+    if (take_both(&rest, "return", "query")) {
         judge_row_source(judge, rest);
     } else if (token_is(first, "open")) {
         block->opens_cursor = true;
@@ -181,12 +183,14 @@ static struct span take_condition(struct judge *judge, struct span *rest, const 
 static bool take_head(struct judge *judge, struct block *block, struct span *rest)
 {
     const struct token *first = peek(*rest, 0);
-    if (token_is_symbol(first, "<<") || token_is_symbol(first, "#")) {
-        *rest = span_after(*rest, 3);
-    } else if (token_among(first, "declare begin")) {
-        block->declaring = token_is(rest->at++, "declare");
-    } else if (block->declaring || is_assignment(*rest)) {
+    bool label = token_is_symbol(first, "<<") || token_is_symbol(first, "#");
+    bool starts_block = token_among(first, "declare begin");
+    if (!label && !starts_block && (block->declaring || is_assignment(*rest)))
         return false;
+    if (label) {
+        *rest = span_after(*rest, 3);
+    } else if (starts_block) {
+        block->declaring = token_is(rest->at++, "declare");
     } else if (token_among(first, "if elsif elseif when")) {
         take_condition(judge, rest, "then");
     } else if (token_is(first, "case")) {

@@ -92,6 +92,8 @@ static const struct listed functions[] = {
     {"pg_get_sequence_data", SQL_BACKEND_BOUND},
     {"pg_xact_status", SQL_BACKEND_BOUND},
     {"txid_status", SQL_BACKEND_BOUND},
+    {"inet_client_*", SQL_BACKEND_BOUND},
+    {"inet_server_*", SQL_BACKEND_BOUND},
     {"current_query", SQL_BACKEND_BOUND},
 
     {"random", HARMLESS},

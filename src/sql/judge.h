@@ -40,6 +40,8 @@ struct judge {
     struct setting_set *settings;
     /* In a definition that changes the catalog only if a name in it has effects. */
     bool defining;
+    /* The text has made or changed code that the catalog cannot know, and that a later statement may run. */
+    bool outdates_catalog;
     bool in_body;
     bool runs_dynamic_sql;
     unsigned nesting;

@@ -19,7 +19,8 @@ const uint8_t sql_char_classes[256] = {
     ['?'] = CHAR_OPERATOR, ['+'] = CHAR_OPERATOR, ['-'] = CHAR_OPERATOR, ['*'] = CHAR_OPERATOR,
     ['/'] = CHAR_OPERATOR, ['%'] = CHAR_OPERATOR, ['<'] = CHAR_OPERATOR, ['>'] = CHAR_OPERATOR,
     ['='] = CHAR_OPERATOR,
-    ['\\'] = CHAR_OTHER, ['{'] = CHAR_OTHER, ['}'] = CHAR_OTHER, [127] = CHAR_OTHER, [128 ... 255] = CHAR_HIGH,
+    ['\\'] = CHAR_OTHER, ['{'] = CHAR_OTHER, ['}'] = CHAR_OTHER, [127] = CHAR_OTHER,
+    [128 ... 255] = CHAR_HIGH,
 };
 /* clang-format on */
 

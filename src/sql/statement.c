@@ -152,8 +152,17 @@ static bool adds_sequence(struct span span)
     return false;
 }
 
+/* In a body any statement can be a later one, through a loop or the caller. */
+static void outdate_catalog(struct judge *judge)
+{
+    judge->outdates_catalog = true;
+    if (judge->in_body)
+        judge->effects |= SQL_ANYTHING;
+}
+
 static void judge_alter(struct judge *judge, struct span rest)
 {
+    outdate_catalog(judge);
     if (token_is(peek(rest, 0), "extension"))
         judge->effects |= SQL_ANYTHING;
     /* A new serial column is filled at once. */
@@ -172,32 +181,49 @@ static bool take_persistence(struct span *rest)
     return take(rest, "temp") || take(rest, "temporary");
 }
 
+/* Has the effects of whatever the definition names, as if that were used at once. */
+static void judge_definition(struct judge *judge, struct span rest, unsigned facets)
+{
+    judge->defining = true;
+    judge_query(judge, rest, facets);
+    judge->defining = false;
+}
+
+/* A temporary table changes no verdict, unless something risky is part of it. */
+static void judge_create_table(struct judge *judge, struct span rest, bool temporary)
+{
+    unsigned facets = has_word(rest, "including") ? DEFINITION_FACETS : FACET_COERCE;
+    if (!temporary)
+        judge->effects |= SQL_CHANGES_CATALOG;
+    if (adds_sequence(rest))
+        judge->effects |= SQL_CHANGES_CATALOG | SQL_ADVANCES_SEQUENCE;
+    if (has_word(rest, "inherits partition")) {
+        judge->effects |= SQL_CHANGES_CATALOG;
+        facets = FACET_ALL & ~(FACET_CALL | FACET_FIELD);
+    }
+    struct span source = span_from(rest, "as");
+    if (take_both(&source, "as", "execute")) {
+        judge->effects |= SQL_CHANGES_CATALOG;
+        judge_execute(judge, source);
+    }
+    judge->defining = true;
+    judge->reach(judge, DATABASE_NAME, DATABASE_DEFAULTS);
+    judge_definition(judge, rest, facets);
+}
+
 static void judge_create(struct judge *judge, struct span rest)
 {
     bool temporary = take_persistence(&rest);
-    bool table = take(&rest, "table");
-    bool index = !table && (take(&rest, "index") || take_both(&rest, "unique", "index"));
-    if (!table && !index && token_is(peek(rest, 0), "extension"))
-        judge->effects |= SQL_ANYTHING;
-
-    /* An index or a plain temporary table changes no verdict, unless something risky is part of it. */
-    bool plain_table = temporary && table && !adds_sequence(rest) && !has_word(rest, "inherits partition");
-    if (!index && !plain_table)
-        judge->effects |= SQL_CHANGES_CATALOG;
     fire_event_triggers(judge, rest);
-
-    struct span source = span_from(rest, "as");
-    bool executes = table && take_both(&source, "as", "execute");
-    if (executes) {
-        judge->effects |= SQL_CHANGES_CATALOG;
-        judge_execute(judge, source);
-        return;
+    if (take(&rest, "table")) {
+        judge_create_table(judge, rest, temporary);
+    } else if (take(&rest, "index") || take_both(&rest, "unique", "index")) {
+        judge_definition(judge, rest, 0);
+    } else {
+        judge->effects |= SQL_CHANGES_CATALOG | (take(&rest, "extension") ? SQL_ANYTHING : 0);
+        outdate_catalog(judge);
+        judge_definition(judge, rest, FACET_COERCE);
     }
-    judge->defining = true;
-    if (table)
-        judge->reach(judge, DATABASE_NAME, DATABASE_DEFAULTS);
-    judge_query(judge, rest, index ? 0 : FACET_COERCE | (has_word(rest, "including") ? FACET_DEFAULT : 0));
-    judge->defining = false;
 }
 
 struct statement_kind {

@@ -76,7 +76,8 @@ static void judge_top_level(struct judge *judge, const char *text, struct span r
         if (span_empty(statement))
             continue;
         uint32_t first_command = verdict->command_count;
-        if (!judge_statement(judge, statement))
+        bool outdated = judge->outdates_catalog;
+        if (!judge_statement(judge, statement) || outdated)
             judge->effects |= SQL_ANYTHING;
         for (uint32_t i = first_command; i < verdict->command_count; i++) {
             verdict->commands[i].ordinal = ordinal;

@@ -62,7 +62,8 @@ ROUTES = {
     "views": (["CREATE VIEW inner_view AS SELECT 1 AS n", "CREATE VIEW v AS SELECT * FROM inner_view",
                "CREATE OR REPLACE VIEW inner_view AS SELECT mark(n) AS n FROM t", "ALTER VIEW v RENAME TO w"],
               ["TABLE w", "COPY (TABLE w) TO STDOUT"], [READ]),
-    "set_config in a view": (["CREATE VIEW v AS SELECT set_config('mark.ran', 'yes', false)"], ["TABLE v"], []),
+    "set_config in a view": (["CREATE VIEW v AS SELECT set_config('mark.ran', 'yes', false)"],
+                             ["TABLE v"], []),
     "materialized view": (["CREATE MATERIALIZED VIEW v AS SELECT mark(n) FROM t"],
                           ["REFRESH MATERIALIZED VIEW v"], ["TABLE v"]),
     "updatable view": (["CREATE VIEW v AS TABLE t", trigger("UPDATE")],
@@ -77,7 +78,8 @@ ROUTES = {
                        [UPDATE, "WITH w AS (UPDATE ONLY (public.t) x SET m = 1) SELECT 1",
                         "INSERT INTO t VALUES (1) ON CONFLICT (n) DO UPDATE SET m = 2"],
                        [READ, INSERT, DELETE, READ + " FOR UPDATE"]),
-    "truncate trigger": ([*child(""), trigger("TRUNCATE", "c", "STATEMENT")], ["TRUNCATE t CASCADE"], [DELETE]),
+    "truncate trigger": ([*child(""), trigger("TRUNCATE", "c", "STATEMENT")],
+                         ["TRUNCATE t CASCADE"], [DELETE]),
     "deferred trigger": (["CREATE CONSTRAINT TRIGGER fire AFTER INSERT ON t INITIALLY DEFERRED "
                           "FOR EACH ROW EXECUTE FUNCTION fire()", "CREATE TABLE log (n int, m int)"],
                          [INSERT + "; SET CONSTRAINTS ALL IMMEDIATE"], ["INSERT INTO log " + READ]),
@@ -88,7 +90,8 @@ ROUTES = {
                              "CREATE FUNCTION g() RETURNS void LANGUAGE sql AS 'UPDATE t SET m = 1'"],
                             ["SELECT f()"], ["SELECT g()"]),
     "partition": ([*PARTITIONS, trigger("INSERT", "p2")],
-                  ["INSERT INTO p VALUES (2)", "UPDATE p SET n = 2"], ["TABLE p", "INSERT INTO p1 VALUES (1)"]),
+                  ["INSERT INTO p VALUES (2)", "UPDATE p SET n = 2"],
+                  ["TABLE p", "INSERT INTO p1 VALUES (1)"]),
     "partition key": (["CREATE TABLE p (n int) PARTITION BY LIST (mark(n))",
                        "CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1)"],
                       ["INSERT INTO p VALUES (1)", "INSERT INTO p1 VALUES (1)"], ["TABLE p"]),
@@ -99,7 +102,8 @@ ROUTES = {
     "set default": ([*child("ON UPDATE SET DEFAULT"), "ALTER TABLE c ALTER n SET DEFAULT mark(2)"],
                     ["UPDATE t SET n = 9 WHERE n = 1"], [DELETE]),
     "rule": (["CREATE TABLE log (n int)", trigger("INSERT", "log"),
-              "CREATE RULE r AS ON DELETE TO t DO ALSO INSERT INTO log VALUES (OLD.n)"], [DELETE], [READ, INSERT]),
+              "CREATE RULE r AS ON DELETE TO t DO ALSO INSERT INTO log VALUES (OLD.n)"],
+             [DELETE], [READ, INSERT]),
     "default": (["ALTER TABLE t ALTER m SET DEFAULT mark(1)"],
                 [INSERT, "UPDATE t SET m = DEFAULT"], [READ, UPDATE]),
     "generated column": (["ALTER TABLE t ADD g int GENERATED ALWAYS AS (mark(m)) STORED"],
@@ -117,7 +121,8 @@ ROUTES = {
     "operator": ([SAME, "CREATE OPERATOR <=> (function = same, leftarg = text, rightarg = int)",
                   "CREATE VIEW v AS SELECT 'a' <=> n FROM t"],
                  ["SELECT 'a'<=>1", "TABLE v"], ["SELECT 1 <= 2"]),
-    "operator behind a keyword": ([SAME, "CREATE OPERATOR = (function = same, leftarg = text, rightarg = int)"],
+    "operator behind a keyword": ([SAME,
+                                   "CREATE OPERATOR = (function = same, leftarg = text, rightarg = int)"],
                                   ["SELECT 'a'::text IN (1)", "SELECT nullif('a'::text, 1)"], [READ]),
     "implicit cast": ([*MOOD, "CREATE FUNCTION level(mood) RETURNS int LANGUAGE sql AS 'SELECT mark(1)'",
                        "CREATE CAST (mood AS int) WITH FUNCTION level AS IMPLICIT"],
@@ -151,7 +156,7 @@ class Judge:
         self.probe_query = self.run("--probe")
 
     def run(self, *arguments):
-        return subprocess.run([self.program, *arguments], stdout=subprocess.PIPE, text=True, check=True).stdout
+        return subprocess.check_output([self.program, *arguments], text=True)
 
     def verdicts(self, statements):
         where = f"host={self.db.host} port={self.db.port} dbname={self.db.dbname} user={READER}"
@@ -200,10 +205,12 @@ def test_hidden_effect_is_found(judge, route):
 
 def test_ordinary_application_is_plain_reads_and_writes(judge):
     judge.admin.query("""
-        CREATE EXTENSION citext; CREATE EXTENSION hstore; CREATE EXTENSION pg_trgm; CREATE EXTENSION pgcrypto;
+        CREATE EXTENSION citext; CREATE EXTENSION hstore;
+        CREATE EXTENSION pg_trgm; CREATE EXTENSION pgcrypto;
         CREATE TYPE status AS ENUM ('new', 'paid');
         CREATE DOMAIN price AS numeric(10, 2) CHECK (VALUE >= 0);
-        CREATE TABLE users (id serial PRIMARY KEY, email citext UNIQUE, tags hstore, "update" text, share int);
+        CREATE TABLE users (id serial PRIMARY KEY, email citext UNIQUE, tags hstore,
+            "update" text, share int);
         CREATE TABLE orders (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), tenant int, state status,
             total price, changed timestamptz DEFAULT now(),
             user_id int REFERENCES users ON UPDATE CASCADE ON DELETE CASCADE);
@@ -217,7 +224,8 @@ def test_ordinary_application_is_plain_reads_and_writes(judge):
         CREATE TRIGGER touch BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION touch();
         CREATE FUNCTION spent(who int) RETURNS numeric LANGUAGE plpgsql AS 'DECLARE s numeric;
             BEGIN SELECT sum(total) INTO s FROM orders WHERE user_id = who; RETURN coalesce(s, 0); END';
-        CREATE FUNCTION pay(uuid) RETURNS void LANGUAGE sql AS $$UPDATE orders SET state = 'paid' WHERE id = $1$$
+        CREATE FUNCTION pay(uuid) RETURNS void LANGUAGE sql AS
+            $$UPDATE orders SET state = 'paid' WHERE id = $1$$
     """)
     judge.expect({
         """SELECT "users"."id", "users"."update", share FROM "users" WHERE "users"."email" = $1::citext

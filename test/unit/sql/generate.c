@@ -9,6 +9,7 @@ enum {
 
 /* Alternatives are separated by '|' and words by spaces. "@x" expands rule x, and "*x" a list of it. The
  * first alternative leads to no recursion. */
+/* NOLINTBEGIN(bugprone-suspicious-missing-comma): a rule can take several lines. */
 static const char *const rules[128] = {
     ['S'] = "@q|@q|@q|@w|@w|@u|WITH c AS ( @w ) @q|WITH c AS ( @q ) , d AS MATERIALIZED ( @w ) @q|"
             "WITH c AS ( @q ) @w|WITH RECURSIVE c AS ( @q ) CYCLE @n SET @n USING @n @w|EXPLAIN @q|"
@@ -42,6 +43,7 @@ static const char *const rules[128] = {
     ['n'] =
         "a|b|update|share|set|insert|delete|merge|key|no|lock|\"update\"|\"a;\"\"b\"|caf\xc3\xa9|risky|a$b",
 };
+/* NOLINTEND(bugprone-suspicious-missing-comma) */
 
 static const char *const strings[] = {
     "'x'",        "''",        "'it''s; DELETE FROM t'", "E'\\'; --'",  "e'\\\\'", "'\\'",       "$$'; /*$$",

@@ -49,8 +49,7 @@ static void ordinary_queries_are_reads(void **state)
         "SELECT update, share, set, delete FROM t set ORDER BY insert",
         "SELECT delete FROM t",
         "SELECT t.into, 1 AS into, \"for\" update, substring(delete FROM 2 FOR key) FROM t",
-        "WITH c AS (SELECT a, sum(b) OVER (ORDER BY c) FROM t) SELECT CASE WHEN a THEN update END::text FROM "
-        "c",
+        "WITH c AS (SELECT sum(b) OVER (ORDER BY c) FROM t) SELECT CASE WHEN a THEN update END FROM c",
         "SELECT 'LISTEN x; CREATE TEMP TABLE y', $q$ nextval('s') $q$ /* /* */ ; DELETE FROM t */",
         "SELECT E'\\'; DELETE FROM t --'",
         "SELECT E'a'\n-- more\n'\\'; DELETE FROM t --'",
@@ -166,12 +165,17 @@ static void only_definitions_that_matter_change_the_catalog(void **state)
     expect("SELECT 1 INTO TEMP t", "writes temp");
     expect("CREATE UNIQUE INDEX ON t (lower(a))", "writes temp");
     expect("TRUNCATE t; VACUUM; ANALYZE t; GRANT ALL ON t TO u", "writes");
-    expect("CREATE TEMP TABLE t (a serial)", "writes temp ddl");
+    expect("CREATE TEMP TABLE t (a serial)", "writes advances temp ddl");
     expect("CREATE TEMP TABLE t (a int DEFAULT nextval('s'))", "writes advances temp ddl");
     expect("CREATE TEMP VIEW v AS SELECT 1", "writes temp ddl");
     expect("CREATE TABLE pg_temp.t ()", "writes temp ddl");
     expect("CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT 1 end; END; RESET a",
-           "writes temp ddl reset(a)");
+           "anything ddl reset(a)");
+    expect("CREATE FUNCTION f() RETURNS void LANGUAGE sql AS 'SET a.b = 1'", "writes temp ddl");
+    expect("CREATE FUNCTION f() RETURNS void LANGUAGE sql AS 'SET a.b = 1'; SELECT f()",
+           "anything ddl [a.b]");
+    expect_body("BEGIN DROP TABLE IF EXISTS t; CREATE TEMP TABLE t (); TABLE t; END", "writes temp ddl");
+    expect_body("BEGIN ALTER FUNCTION g RENAME TO h; PERFORM h(); END", "anything ddl");
     expect("ALTER TABLE t ADD a bigserial", "writes advances ddl");
     expect("DROP TABLE t", "writes ddl");
     expect("CREATE EXTENSION e", "anything ddl");
