@@ -1,4 +1,9 @@
-"""Options and fixtures of the end-to-end tests."""
+"""Options and fixtures of the end-to-end tests.
+
+pytest finds the options only if this directory is on its command line:
+
+    pytest test/e2e -n 3 --build-dir=build --workers=4
+"""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,6 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness.gate import Gate  # noqa: E402
 from harness.pooler import Pooler  # noqa: E402
 from harness.postgres import Installation, Postgres, find_programs  # noqa: E402
 from harness.relay import Relay  # noqa: E402
@@ -103,3 +109,28 @@ def start_relay(cleanup, db):
 @pytest.fixture
 def relay(start_relay):
     return start_relay()
+
+
+@pytest.fixture
+def gate(db):
+    return Gate(db)
+
+
+@pytest.fixture
+def memo(db):
+    """Creates the table memo(n int). `memo()` gives its committed rows."""
+    db.query("CREATE TABLE memo (n int); GRANT ALL ON memo TO PUBLIC")
+    return lambda: [int(n) for n in db.query("SELECT n FROM memo ORDER BY n").column]
+
+
+@pytest.fixture
+def ledgers(db):
+    """Creates the schemas north and south, each with a table ledger(tag) that holds the schema's name."""
+    for name in ["north", "south"]:
+        db.query(f"CREATE SCHEMA {name}; CREATE TABLE {name}.ledger AS SELECT '{name}'::text AS tag")
+
+
+@pytest.fixture(params=[False, True], ids=["simple", "extended"])
+def extended(request):
+    """Runs the test once for each query protocol. See wire.ask."""
+    return request.param

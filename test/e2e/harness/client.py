@@ -4,7 +4,9 @@ import os
 import select
 import socket
 import struct
+import sys
 import weakref
+from contextlib import suppress
 
 from . import wire
 from .passwords import Scram, md5_response
@@ -81,10 +83,8 @@ class Client:
 
     def close(self):
         """Leaves with Terminate."""
-        try:
+        with suppress(OSError):
             self.send(wire.TERMINATE)
-        except OSError:
-            pass
         self.socket.close()
 
     def vanish(self, reset=False):
@@ -93,11 +93,15 @@ class Client:
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.socket.close()
 
+    def start_cancel(self, key=None):
+        """Returns the connection that carries the request."""
+        carrier = Client(*self.address)
+        carrier.send(wire.cancel_request(key or self.key))
+        return carrier
+
     def cancel(self, key=None):
-        """Sends a cancel request and, like libpq, waits until it has been dealt with."""
-        other = Client(*self.address)
-        other.send(wire.cancel_request(key or self.key))
-        assert other.read_to_end() == []
+        """Like libpq, waits until the request has been dealt with."""
+        assert self.start_cancel(key).read_to_end() == []
 
     # Writing
 
@@ -127,6 +131,12 @@ class Client:
         del self._unread[:size]
         return data
 
+    def read_bytes_to_end(self):
+        """For an answer that may not be made of messages."""
+        with suppress(Closed):
+            self.read_bytes(sys.maxsize)
+        return self.read_bytes(len(self._unread))
+
     def read(self):
         kind, size = struct.unpack("!cI", self.read_bytes(5))
         item = Message(kind.decode("latin-1"), self.read_bytes(size - 4))
@@ -138,7 +148,7 @@ class Client:
         return item
 
     def read_until(self, kinds="Z", count=1):
-        """Reads up to the `count`th message of one of `kinds`."""
+        """Reads up to the `count`th message of one of `kinds`. A FATAL error before that is raised."""
         reply = Reply()
         while count:
             try:
@@ -146,6 +156,8 @@ class Client:
             except (Closed, TimeoutError) as failure:
                 raise type(failure)(f"{failure} while awaiting {kinds!r}, after {reply[-10:]}") from None
             count -= reply[-1].kind in kinds
+            if count and reply[-1].kind == "E" and reply[-1].fields["S"] == "FATAL":
+                raise ServerError(reply[-1])
         return reply
 
     def read_to_end(self):
@@ -210,6 +222,9 @@ class Client:
     def run(self, name, *values):
         """Bind, Execute and Sync of a prepared statement, which may fail."""
         return self.exchange(wire.bind(name, *values), wire.execute(), wire.SYNC)
+
+    def works(self):
+        return self.value("SELECT 'alive'") == "alive"
 
     def begin(self):
         """Opens a transaction that really holds a backend, and returns the backend's pid."""

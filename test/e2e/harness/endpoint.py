@@ -18,14 +18,17 @@ def password_of(user):
 
 
 class Endpoint:
-    """Has `host`, `port` and `dbname`."""
+    """Has `host`, `port`, `dbname`, and the `database` that it leads to."""
 
     def open(self, host=None):
         """A client that has sent nothing yet."""
         return Client(host or self.host, self.port)
 
     def connect(self, user=USER, password=None, host=None, **parameters):
-        """A client that has logged in. `parameters` go in the startup packet."""
+        """A client that has logged in. `parameters` go in the startup packet.
+
+        It vanishes as soon as nothing refers to it.
+        """
         password = password_of(user) if password is None else password
         return self.open(host).login(user, password, **{"database": self.dbname, **parameters})
 
@@ -40,6 +43,14 @@ class Endpoint:
             assert error.severity == "FATAL", error
             return error
         raise AssertionError("the login succeeded")
+
+    def serves(self, *arguments, **login):
+        """Whether a new client can log in and run a query."""
+        try:
+            with self.connect(*arguments, **login) as client:
+                return client.works()
+        except ServerError:
+            return False
 
     def url(self, user=USER, password=None):
         """For libpq and other drivers."""

@@ -31,8 +31,6 @@ class Pooler(Endpoint):
     """Until configured otherwise: transaction mode, a pool of 1, trust, and an entry for `database` under
     the database's own name. It is stopped and checked when the ExitStack `owner` closes."""
 
-    pooled = True
-
     def __init__(self, owner, program, workers, database):
         self.program, self.database, self.dbname = program, database, database.dbname
         self.directory = make_directory(owner)  # the working directory, which also holds the socket
@@ -185,6 +183,11 @@ class Pooler(Endpoint):
             return rows and {column: int(rows[0][column]) for column in counts}
 
         wait_for_value(read, counts)
+
+    def enqueue(self, client, *messages, position=1):
+        """Sends a request that has to wait for a server, and returns once it is in the queue."""
+        client.send(*messages)
+        self.await_pool(cl_waiting=position)
 
     def reconnect(self):
         self.admin("RECONNECT")

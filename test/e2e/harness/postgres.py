@@ -115,11 +115,13 @@ class Postgres:
 class Database(Endpoint):
     """Connecting to this goes straight to the server."""
 
-    pooled = False
-
     def __init__(self, server, name):
         self.server, self.dbname = server, name
         self.host, self.port = server.host, server.port
+
+    @property
+    def database(self):
+        return self
 
     def drop(self):
         self.server.admin.query(f"DROP DATABASE {self.dbname} WITH (FORCE)")

@@ -1,4 +1,4 @@
-"""A TCP relay that stands between the pooler and a server, records their messages and injects faults."""
+"""A TCP relay that stands between the pooler and a server, records requests and injects faults."""
 
 import socket
 import threading
@@ -39,8 +39,7 @@ class Link:
 
     def __init__(self, relay, near):
         self.relay, self.near, self.far = relay, near, None
-        self.opened_at = time.monotonic()
-        self.sent, self.received = [], []  # as the pooler and the server wrote them
+        self.sent = []  # the messages to the server, as the pooler wrote them
         self.closed = False  # by the pooler, or by a cut
         self.thread = threading.Thread(target=self._serve, daemon=True)
 
@@ -61,23 +60,24 @@ class Link:
                 self.far.settimeout(None)
                 back = threading.Thread(target=self._serve_replies, daemon=True)
                 back.start()
-                self._pump(self.near, self.far, self.relay.to_server, self.sent, typed=False)
+                self._pump(self.near, self.far, self.relay.to_server, typed=False)
                 self.closed = True
                 back.join()
         self.closed = True
 
     def _serve_replies(self):
-        self._pump(self.far, self.near, self.relay.to_client, self.received, typed=True)
+        self._pump(self.far, self.near, self.relay.to_client, typed=True)
         self.cut()
 
-    def _pump(self, source, sink, direction, record, typed):
+    def _pump(self, source, sink, direction, typed):
         with suppress(OSError), source.makefile("rb") as stream:
             while item := self._read(stream, typed):
                 if bytes(item) in (wire.SSL_REQUEST, wire.GSS_REQUEST):
                     source.sendall(b"N")
                     continue
                 typed = True
-                record.append(item)
+                if source is self.near:
+                    self.sent.append(item)
                 sink.sendall(direction.pass_on(self, item))
         with suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
@@ -116,8 +116,8 @@ class Relay:
         with suppress(OSError):
             while True:
                 link = Link(self, self._listener.accept()[0])
-                link.thread.start()
                 self.links.append(link)
+                link.thread.start()
 
     def cut(self):
         """Breaks every link. New connections still work."""

@@ -106,6 +106,11 @@ def statement(sql, *values):
     return parse("", sql) + bind("", *values) + execute()
 
 
+def ask(sql, extended):
+    """One whole request, in either protocol."""
+    return statement(sql) + SYNC if extended else query(sql)
+
+
 class Column(NamedTuple):
     name: str
     table: int
