@@ -1,0 +1,65 @@
+"""Random dialogues get the same replies through a crowded pool as from PostgreSQL itself.
+
+The direct variant of each test compares PostgreSQL with itself, which shows that the dialogues are
+deterministic. To run more seeds, or one again:
+
+    pytest test/e2e/test_mirror.py -k pooled --mirror-seeds=200
+    pytest test/e2e/test_mirror.py -k "pooled and prepared" --mirror-seeds=17-17
+"""
+
+import pytest
+
+from harness.endpoint import SUPERUSER, USER
+from harness.waiting import in_parallel
+from mirror import vocabulary
+from mirror.generator import Generator
+from mirror.player import play, show_difference
+
+CLIENTS = range(1, 5)
+EPISODES = 80
+FEATURE_SETS = {
+    **{feature: [feature] for feature in vocabulary.FEATURES},
+    "movable": ["settings", "roles", "routines", "prepared", "listen", "sequences"],
+    "everything": vocabulary.FEATURES,
+}
+
+
+def pytest_generate_tests(metafunc):
+    first, _, last = (metafunc.config.getoption("mirror_seeds") or "2").rpartition("-")
+    metafunc.parametrize("seed", range(int(first or 1), int(last) + 1))
+
+
+@pytest.fixture
+def reference(postgres):
+    database = postgres.create_database()
+    yield database
+    database.drop()
+
+
+def play_all(endpoint, user, dialogues, expected):
+    clients = [endpoint.connect(user, **dialogue.startup) for dialogue in dialogues]
+
+    def play_one(index):
+        with clients[index] as client:
+            return play(client, dialogues[index], expected and expected[index])
+
+    return in_parallel(play_one, range(len(clients)))
+
+
+@pytest.mark.parametrize("features", FEATURE_SETS)
+def test_mirror(start_endpoint, db, reference, features, seed):
+    dialogues = [Generator(seed, me, FEATURE_SETS[features]).dialogue(EPISODES) for me in CLIENTS]
+    user = SUPERUSER if seed % 3 == 2 else USER
+    settings = {"default_pool_size": 2 - seed % 2, "max_prepared_statements": 2 if seed % 4 >= 2 else 200,
+                "pool_mode": "transaction" if seed % 7 else "session"}
+    for database in [db, reference]:
+        database.query(vocabulary.schema(CLIENTS))
+    # The two settings here would make the replies depend on how long a client waits.
+    endpoint = start_endpoint(query_wait_notify=0, pin_idle_timeout=600, **settings)
+
+    expected = play_all(reference, user, dialogues, None)
+    actual = play_all(endpoint, user, dialogues, expected)
+    for me, dialogue, wanted, got in zip(CLIENTS, dialogues, expected, actual):
+        if got != wanted:
+            case = f"seed {seed}, features {features}, client {me}, user {user}, {settings}"
+            pytest.fail(f"{show_difference(dialogue, wanted, got)}\n{case}", pytrace=False)
