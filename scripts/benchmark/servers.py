@@ -1,0 +1,147 @@
+"""PostgreSQL, the poolers and the delaying relay, all on loopback."""
+import functools
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .system import Command, Failure, free_port, run, running
+from .workloads import MAX_DIRECT_CLIENTS, SCALE, Setup
+
+HERE = Path(__file__).parent
+USER = "bench"
+PASSWORD = "bench"
+DATABASE = "postgres"
+# The servers refuse to run as root.
+SERVER_ACCOUNT = "postgres" if os.geteuid() == 0 else None
+
+POSTGRES_SETTINGS = {
+    "listen_addresses": "127.0.0.1",
+    "max_connections": MAX_DIRECT_CLIENTS + 100,
+    "shared_buffers": "512MB",
+    "fsync": "off",
+    "max_wal_size": "4GB",
+}
+
+
+@functools.cache
+def postgres_tool(name: str) -> Path:
+    return Path(run(["pg_config", "--bindir"])) / name
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    host: str  # an address, or the directory of a Unix socket
+    port: int
+
+    def environment(self) -> dict[str, str]:
+        """For libpq's programs, with none of the caller's own PG variables."""
+        return {"PGHOST": self.host, "PGPORT": str(self.port), "PGUSER": USER, "PGPASSWORD": PASSWORD,
+                "PGDATABASE": DATABASE, "PGSSLMODE": "disable", "PGGSSENCMODE": "disable",
+                "PGCONNECT_TIMEOUT": "60"}
+
+    def psql(self, script: str) -> str:
+        return run(psql_command(), input=script, env=self.environment(), timeout=300)
+
+
+def psql_command() -> list[str | Path]:
+    return [postgres_tool("psql"), "--no-psqlrc", "--quiet", "--tuples-only", "--set=ON_ERROR_STOP=1"]
+
+
+def wait_until_listening(server: "subprocess.Popen[str]", port: int, log: Path) -> None:
+    deadline = time.monotonic() + 60
+    probe: Command = [postgres_tool("pg_isready"), "--quiet"]
+    while subprocess.run(probe, env=Endpoint("127.0.0.1", port).environment()).returncode != 0:
+        if server.poll() is not None or time.monotonic() > deadline:
+            raise Failure(f"the server did not start; {log.name} ends:\n{log.read_text()[-1000:]}")
+        time.sleep(0.05)
+
+
+def give_to_servers(path: Path) -> None:
+    if SERVER_ACCOUNT:
+        shutil.chown(path, SERVER_ACCOUNT)
+
+
+def as_server_account() -> dict[str, Any]:
+    if not SERVER_ACCOUNT:
+        return {}
+    return {"user": SERVER_ACCOUNT, "group": pwd.getpwnam(SERVER_ACCOUNT).pw_gid, "extra_groups": []}
+
+
+@contextmanager
+def postgres(data: Path, scratch: Path) -> Iterator[Endpoint]:
+    """Runs the cluster in `data`, creating and filling it if need be."""
+    if not (data / "PG_VERSION").exists():
+        data.mkdir(parents=True, exist_ok=True)
+        give_to_servers(data)
+        (scratch / "password").write_text(PASSWORD)
+        # With SCRAM, the clients' own hashing would be most of what a connection per query measures.
+        run([postgres_tool("initdb"), "--no-sync", "--locale=C.UTF-8", "--auth=md5", f"--username={USER}",
+             "--pwfile=password", data], cwd=scratch, **as_server_account())
+
+    endpoint = Endpoint("127.0.0.1", free_port())
+    settings = {**POSTGRES_SETTINGS, "port": endpoint.port, "unix_socket_directories": scratch}
+    command: Command = [postgres_tool("postgres"), "-D", data,
+                        *(f"--{key}={value}" for key, value in settings.items())]
+    log = scratch / "postgres.log"
+    with log.open("w") as output, running(command, signal.SIGINT, stderr=output, cwd=scratch,
+                                          start_new_session=True, **as_server_account()) as server:
+        wait_until_listening(server, endpoint.port, log)
+        if endpoint.psql("SELECT to_regclass('wide') IS NULL") == "t":
+            run([postgres_tool("pgbench"), "--initialize", f"--scale={SCALE}"], env=endpoint.environment())
+            endpoint.psql(f"BEGIN;\n{(HERE / 'schema.sql').read_text()}COMMIT;")
+        yield endpoint
+
+
+def pooler_ini(setup: Setup, server: Endpoint, port: int, scratch: Path, extra: dict[str, str]) -> str:
+    settings = {
+        "listen_addr": "127.0.0.1",
+        "listen_port": port,
+        "unix_socket_dir": scratch,
+        "logfile": scratch / "pooler.log",
+        "auth_type": "md5",
+        "auth_file": scratch / "users.txt",
+        "pool_mode": setup.pool_mode,
+        "default_pool_size": setup.pool_size,
+        "max_client_conn": setup.clients + setup.idle_clients + 100,
+        **extra,
+    }
+    lines = ["[databases]", f"{DATABASE} = host={server.host} port={server.port}", "[pgbouncer]"]
+    return "\n".join(lines + [f"{key} = {value}" for key, value in settings.items()]) + "\n"
+
+
+@contextmanager
+def pooler(program: Path, setup: Setup, server: Endpoint, scratch: Path,
+           extra: dict[str, str]) -> Iterator[tuple[Endpoint, int]]:
+    """Runs either pooler, and gives its endpoint and process id."""
+    port = free_port()
+    (scratch / "users.txt").write_text(f'"{USER}" "{PASSWORD}"\n')
+    (scratch / "pooler.ini").write_text(pooler_ini(setup, server, port, scratch, extra))
+    log = scratch / "pooler.log"
+    log.unlink(missing_ok=True)
+    account = ["--user", SERVER_ACCOUNT] if SERVER_ACCOUNT else []
+    command: Command = [program, "--quiet", *account, "pooler.ini"]
+    with log.open("a") as output:
+        give_to_servers(log)
+        with running(command, signal.SIGKILL, stderr=output, cwd=scratch) as process:
+            wait_until_listening(process, port, log)
+            yield Endpoint("127.0.0.1", port), process.pid
+
+
+@contextmanager
+def delayed(server: Endpoint, round_trip_us: int, scratch: Path) -> Iterator[Endpoint]:
+    """The same server, further away."""
+    program = scratch / "relay"
+    if not program.exists():
+        run(["cc", "-O2", "-D_GNU_SOURCE", "-o", program, HERE / "relay.c"])
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        with running([program, str(server.port), str(round_trip_us // 2)], stdin=listener):
+            yield Endpoint("127.0.0.1", listener.getsockname()[1])

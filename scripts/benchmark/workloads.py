@@ -1,0 +1,174 @@
+"""What is measured, and the targets."""
+from dataclasses import dataclass, replace
+from enum import Enum
+
+SCALE = 10
+MAX_DIRECT_CLIENTS = 1000
+
+
+class Measure(Enum):
+    TPS = "TPS"
+    P50 = "p50 (ms)"
+    P99 = "p99 (ms)"
+    CPU = "CPU per transaction (µs)"
+    MEMORY = "bytes per idle client"
+
+
+class Contender(Enum):
+    PGBOUNCER = "PgBouncer"
+    PGCARPOOL = "pgcarpool"
+    DIRECT = "direct"
+    CONTROL = "control"  # pgcarpool again, without whatever the workload is about
+
+
+@dataclass(frozen=True)
+class Script:
+    text: str  # a pgbench script, or the name of a built-in one
+    weight: int = 1
+    builtin: bool = False
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that defines a run."""
+    scripts: tuple[Script, ...] = (Script("select-only", builtin=True),)
+    psql_command: str = ""  # repeated instead of the scripts, as pgbench cannot COPY
+    clients: int = 256
+    protocol: str = "simple"
+    reconnect: bool = False
+    unix_socket: bool = False  # for clients; the poolers reach PostgreSQL over TCP
+    pool_mode: str = "transaction"
+    pool_size: int = 20
+    round_trip_us: int = 0
+    idle_clients: int = 0
+    share_of_peak: float = 0  # a fixed rate, relative to PgBouncer's highest
+    writes: bool = False
+    sampling: float = 0.1  # the share of transactions whose latency is logged
+    time_first_script_only: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on pgcarpool's figure divided by a contender's or, with none, on the figure itself."""
+    measure: Measure
+    bound: float
+    against: Contender | None = Contender.PGBOUNCER
+
+    @property
+    def is_minimum(self) -> bool:
+        return self.measure is Measure.TPS
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    description: str
+    setup: Setup
+    targets: tuple[Target, ...]
+    pgbouncer: Setup | None = None  # where it differs
+    control: Setup | None = None
+
+    def contenders(self, with_direct: bool) -> dict[Contender, Setup]:
+        setups = {Contender.PGBOUNCER: self.pgbouncer or self.setup, Contender.PGCARPOOL: self.setup}
+        if self.control:
+            setups[Contender.CONTROL] = self.control
+        if with_direct and self.setup.clients + self.setup.idle_clients <= MAX_DIRECT_CLIENTS:
+            setups[Contender.DIRECT] = self.setup
+        return setups
+
+
+def faster(tps: float, cpu: float | None = None) -> tuple[Target, ...]:
+    return (Target(Measure.TPS, tps),) + ((Target(Measure.CPU, cpu),) if cpu else ())
+
+
+def builtin(name: str, weight: int = 1) -> Script:
+    return Script(name, weight, builtin=True)
+
+
+def sql(statement: str) -> tuple[Script, ...]:
+    """A script in which :aid is a random account."""
+    return (Script(f"\\set aid random(1, {100_000 * SCALE})\n{statement};\n"),)
+
+
+def read(columns: str = "abalance") -> str:
+    return f"SELECT {columns} FROM pgbench_accounts WHERE aid = :aid"
+
+
+def with_search_paths(count: int) -> Setup:
+    """Each client sets its path once: pgbench's variables outlive a transaction."""
+    return Setup(scripts=sql(f"""\\if :first
+\\set tenant :client_id % {count}
+SET search_path = tenant_:tenant, public;
+\\set first false
+\\endif
+{read()}"""))
+
+
+WIDE_ROWS = [(number, "x" * 1000) for number in range(1, 1001)]
+WIDE_FILE = "wide.tsv"
+
+ORM_STATEMENT = read(", ".join(f'"pgbench_accounts"."abalance" AS "pgbench_accounts_attribute_{number:03}"'
+                               for number in range(120)))
+# This and COPY in store nothing, so that neither the disk nor a growing table sets the pace.
+LARGE_INSERT = f"INSERT INTO wide VALUES {', '.join(map(repr, WIDE_ROWS))} ON CONFLICT DO NOTHING"
+COPY_IN = f"\\copy wide FROM {WIDE_FILE} WHERE false"
+
+SESSION = Setup(clients=128, pool_mode="session", pool_size=128)
+CONNECT = Setup(clients=16, reconnect=True, sampling=1)
+BULK = Setup(clients=8, sampling=1)
+WRITE = Setup(writes=True, sampling=1)
+NO_WORSE_LATENCY = (Target(Measure.P50, 1), Target(Measure.P99, 1))
+
+WORKLOADS = (
+    Workload("select-simple", "`pgbench -S`", Setup(), faster(2, cpu=0.4)),
+    Workload("select-extended", "`pgbench -S -M extended`", Setup(protocol="extended"), faster(2, cpu=0.4)),
+    Workload("select-prepared", "`pgbench -S -M prepared`; PgBouncer runs `-M extended`",
+             Setup(protocol="prepared"),
+             faster(2.5), pgbouncer=Setup(protocol="extended")),
+    Workload("clients-one", "`pgbench -S`, 1 client", Setup(clients=1), faster(1)),
+    Workload("clients-1000", "`pgbench -S`, 1,000 clients", Setup(clients=1000), faster(2.3)),
+    Workload("clients-5000", "`pgbench -S`, 5,000 clients", Setup(clients=5000), faster(2.3)),
+    Workload("session-tcp", "`pgbench -S`, 128 clients in session mode", SESSION, faster(1.1, cpu=0.8)),
+    Workload("session-unix", "`pgbench -S`, 128 clients in session mode, Unix socket",
+             replace(SESSION, unix_socket=True), faster(1.1, cpu=0.8)),
+    Workload("connect-tcp", "`pgbench -S -C`, 16 clients", CONNECT, faster(1, cpu=1)),
+    Workload("connect-unix", "`pgbench -S -C`, 16 clients, Unix socket", replace(CONNECT, unix_socket=True),
+             faster(1, cpu=1)),
+    Workload("bulk-result", "1 MB results, 8 clients", replace(BULK, scripts=sql("SELECT * FROM wide")),
+             faster(1.3, cpu=0.5)),
+    Workload("bulk-copy-in", "1 MB COPY in, 8 clients", replace(BULK, psql_command=COPY_IN),
+             faster(1.3, cpu=0.5)),
+    Workload("bulk-copy-out", "1 MB COPY out, 8 clients",
+             replace(BULK, psql_command="\\copy wide TO /dev/null"), faster(1.3, cpu=0.5)),
+    Workload("idle", "`pgbench -S` beside 10,000 idle clients; the control has none",
+             Setup(idle_clients=10_000),
+             (Target(Measure.MEMORY, 512, against=None), Target(Measure.TPS, 0.97, Contender.CONTROL)),
+             control=Setup()),
+    Workload("write-update", "`pgbench -N`", replace(WRITE, scripts=(builtin("simple-update"),)),
+             faster(1.2, cpu=0.7)),
+    Workload("write-tpcb", "TPC-B", replace(WRITE, scripts=(builtin("tpcb-like"),)), faster(1.2, cpu=0.7)),
+    Workload("write-insert", "an autocommit insert with a serial key",
+             replace(WRITE, scripts=sql("INSERT INTO events (account) VALUES (:aid)")), faster(1)),
+    Workload("function", "a call of a PL/pgSQL function", Setup(scripts=sql("SELECT balance_of(:aid)")),
+             faster(1)),
+    Workload("opaque", "a read that calls an extension's volatile C function",
+             Setup(scripts=sql(read("abalance, dblink_get_connections()"))), faster(0.9)),
+    Workload("search-paths", "`pgbench -S` under 50 search paths; the control has one", with_search_paths(50),
+             (Target(Measure.TPS, 0.85, Contender.CONTROL),), control=with_search_paths(1)),
+    Workload("long-orm", "an 8 kB ORM statement", Setup(scripts=sql(ORM_STATEMENT), sampling=1), faster(1)),
+    Workload("long-insert", "a 1 MB multi-row INSERT", Setup(scripts=sql(LARGE_INSERT), sampling=1),
+             faster(1)),
+    Workload("distant", "`pgbench -S`, 1 ms round trip to the server, pool of 10",
+             Setup(round_trip_us=1000, pool_size=10), faster(4)),
+    Workload("mixed-writes", "90% `-S`, 10% `-N`",
+             Setup(scripts=(builtin("select-only", 9), builtin("simple-update")), writes=True), faster(1.5)),
+    Workload("mixed-slow", "99% `-S`, 1% taking 200 ms; latency is that of the 99%",
+             Setup(scripts=(builtin("select-only", 99), *sql("SELECT pg_sleep(0.2)")), sampling=1,
+                   time_first_script_only=True), (Target(Measure.P99, 1),)),
+    Workload("rate-30", "`pgbench -S` at 30% of PgBouncer's peak",
+             Setup(share_of_peak=0.3), NO_WORSE_LATENCY),
+    Workload("rate-80", "`pgbench -S` at 80% of PgBouncer's peak",
+             Setup(share_of_peak=0.8), NO_WORSE_LATENCY),
+    Workload("small-pool", "`pgbench -S`, pool of 4; PgBouncer has 20", Setup(pool_size=4), faster(1.5),
+             pgbouncer=Setup()),
+)
