@@ -10,6 +10,8 @@
 
 void *xmalloc(size_t size) __attribute__((malloc, returns_nonnull));
 void *xcalloc(size_t count, size_t size) __attribute__((malloc, returns_nonnull));
+/* Zeroed. `size` is a multiple of `alignment`. */
+void *xcalloc_aligned(size_t alignment, size_t size) __attribute__((malloc, returns_nonnull));
 void *xrealloc(void *memory, size_t size) __attribute__((returns_nonnull));
 /* NULL gives NULL. */
 char *xstrdup(const char *text);

@@ -26,6 +26,11 @@ void *xcalloc(size_t count, size_t size)
     return checked(calloc(count ? count : 1, size ? size : 1));
 }
 
+void *xcalloc_aligned(size_t alignment, size_t size)
+{
+    return memset(checked(aligned_alloc(alignment, size)), 0, size);
+}
+
 void *xrealloc(void *memory, size_t size)
 {
     return checked(realloc(memory, size ? size : 1));
