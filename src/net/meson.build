@@ -1,0 +1,14 @@
+net_sources = files(
+  'address.c',
+  'listener.c',
+  'lookup.c',
+  'resolver.c',
+  'socket.c',
+  'stream.c',
+  'worker.c',
+)
+net_deps = [config, libuv, libcares]
+net = declare_dependency(
+  link_with: static_library('net', net_sources, dependencies: net_deps),
+  dependencies: net_deps,
+)

@@ -1,0 +1,301 @@
+#include "net/listener.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "net/socket.h"
+#include "net/worker.h"
+
+enum {
+    ACCEPTS_PER_TURN = 64,
+    ACCEPT_RETRY_MS = 100,
+};
+
+struct listener {
+    struct list link;
+    uv_poll_t poll;
+    int fd;
+    struct address address;
+    bool wildcard;
+    bool failing;
+    struct alarm retry;
+};
+
+struct accepted {
+    struct task task;
+    int fd;
+    struct address remote;
+    struct address local;
+};
+
+static struct list listeners = {&listeners, &listeners};
+static char *socket_file;
+static listener_callback *serve;
+
+static void tune(const struct listener *listener, const struct config_settings *settings)
+{
+    socket_tune(listener->fd, listener->address.family, settings);
+    int seconds = settings->tcp_defer_accept ? 45 : 0;
+    if (listener->address.family != AF_UNIX)
+        setsockopt(listener->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
+}
+
+void listeners_retune(const struct config_settings *settings)
+{
+    list_each(link, &listeners)
+        tune(CONTAINER_OF(link, struct listener, link), settings);
+}
+
+/* Returns the socket, bound but not yet listening, or -1 with errno set. */
+static int bind_socket(const struct endpoint *endpoint, const struct config_settings *settings)
+{
+    int family = endpoint->address.ss_family;
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int on = 1;
+    if (fd < 0)
+        return -1;
+    if (family != AF_UNIX)
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    if (family != AF_UNIX && settings->so_reuseport)
+        setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
+    if (family == AF_INET6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
+    if (bind(fd, (const struct sockaddr *)&endpoint->address, endpoint->size) == 0)
+        return fd;
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+static bool add_listener(int fd, const struct endpoint *endpoint, const struct config_settings *settings)
+{
+    static const uint8_t any[16];
+    struct listener listener = {.fd = fd, .address = address_of(endpoint, settings->listen_port)};
+    listener.wildcard =
+        listener.address.family != AF_UNIX && memcmp(listener.address.ip, any, sizeof any) == 0;
+    tune(&listener, settings);
+    if (listen(fd, settings->listen_backlog) != 0)
+        return false;
+    struct listener *kept = xmalloc(sizeof *kept);
+    *kept = listener;
+    list_append(&listeners, &kept->link);
+    return true;
+}
+
+static void bind_tcp(const char *host, const struct config_settings *settings)
+{
+    struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    int status = getaddrinfo(strcmp(host, "*") == 0 ? NULL : host, "0", &hints, &found);
+    if (status != 0) {
+        log_write(LEVEL_WARNING, "cannot listen on %s: %s", host, gai_strerror(status));
+        return;
+    }
+    for (const struct addrinfo *each = found; each != NULL; each = each->ai_next) {
+        struct endpoint endpoint;
+        endpoint_from(&endpoint, each->ai_addr, settings->listen_port);
+        struct address address = address_of(&endpoint, 0);
+        char text[ADDRESS_TEXT_SIZE];
+        int fd = bind_socket(&endpoint, settings);
+        if (fd >= 0 && add_listener(fd, &endpoint, settings)) {
+            log_write(LEVEL_LOG, "listening on %s", address_text(&address, text));
+            continue;
+        }
+        log_write(LEVEL_WARNING, "cannot listen on %s: %s", address_text(&address, text), strerror(errno));
+        if (fd >= 0)
+            close(fd);
+    }
+    freeaddrinfo(found);
+}
+
+static bool unix_socket_is_free(const struct endpoint *endpoint, const char *path,
+                                const struct config_settings *settings)
+{
+    int fd = socket_connect(endpoint, settings);
+    if (fd >= 0 || errno == EAGAIN) {
+        if (fd >= 0)
+            close(fd);
+        log_write(LEVEL_FATAL, "unix socket is in use, cannot continue");
+        return false;
+    }
+    char *lock_file = xasprintf("%s.lock", path);
+    bool locked = path[0] != '\0' && access(lock_file, F_OK) == 0;
+    free(lock_file);
+    if (locked)
+        log_write(LEVEL_FATAL, "unix port %d is in use", settings->listen_port);
+    return !locked;
+}
+
+static bool set_permissions(const char *path, const struct config_settings *settings)
+{
+    if (settings->unix_socket_group != NULL) {
+        const struct group *group = getgrnam(settings->unix_socket_group);
+        if (group == NULL || chown(path, (uid_t)-1, group->gr_gid) != 0) {
+            log_write(LEVEL_FATAL, "cannot give %s to group \"%s\": %s", path, settings->unix_socket_group,
+                      group ? strerror(errno) : "no such group");
+            return false;
+        }
+    }
+    if (chmod(path, (mode_t)settings->unix_socket_mode) != 0) {
+        log_write(LEVEL_FATAL, "cannot set the mode of %s: %s", path, strerror(errno));
+        return false;
+    }
+    return true;
+}
+
+static bool bind_unix(const struct config_settings *settings)
+{
+    const char *directory = settings->unix_socket_dir;
+    struct endpoint endpoint;
+    if (!endpoint_unix(&endpoint, directory, settings->listen_port)) {
+        log_write(LEVEL_FATAL, "unix_socket_dir is too long: %s", directory);
+        return false;
+    }
+    const char *path = ((struct sockaddr_un *)&endpoint.address)->sun_path; /* empty if abstract */
+    if (!unix_socket_is_free(&endpoint, path, settings))
+        return false;
+    if (path[0] != '\0')
+        unlink(path);
+
+    /* Nobody can connect before listen(), so the permissions are in place in time. */
+    int fd = bind_socket(&endpoint, settings);
+    if (fd >= 0 && path[0] != '\0') {
+        socket_file = xstrdup(path);
+        if (!set_permissions(path, settings))
+            return false;
+    }
+    if (fd < 0 || !add_listener(fd, &endpoint, settings)) {
+        log_write(LEVEL_FATAL, "cannot listen on unix:%s/.s.PGSQL.%d: %s", directory, settings->listen_port,
+                  strerror(errno));
+        return false;
+    }
+    log_write(LEVEL_LOG, "listening on unix:%s/.s.PGSQL.%d", directory, settings->listen_port);
+    return true;
+}
+
+bool listeners_bind(const struct config_settings *settings)
+{
+    for (size_t i = 0; i < settings->listen_addr.count; i++)
+        bind_tcp(settings->listen_addr.names[i], settings);
+    if (settings->listen_addr.count > 0 && list_empty(&listeners)) {
+        log_write(LEVEL_FATAL, "failed to listen on any address in listen_addr list: %s",
+                  settings->listen_addr.text);
+        return false;
+    }
+    if (settings->unix_socket_dir != NULL && !bind_unix(settings))
+        return false;
+    if (list_empty(&listeners))
+        log_write(LEVEL_FATAL, "nowhere to listen on");
+    return !list_empty(&listeners);
+}
+
+void listeners_remove_socket_file(void)
+{
+    if (socket_file != NULL)
+        unlink(socket_file);
+}
+
+static void on_dealt(struct task *task)
+{
+    struct accepted *accepted = CONTAINER_OF(task, struct accepted, task);
+    serve(accepted->fd, &accepted->remote, &accepted->local);
+    free(accepted);
+}
+
+static void deal(const struct listener *listener, int fd, const struct endpoint *peer)
+{
+    static unsigned turn;
+    struct address remote = address_of(peer, listener->address.port);
+    struct address local = listener->wildcard ? address_local(fd, 0) : listener->address;
+    address_identify_peer(&remote, fd);
+    turn = (turn + 1) % worker_count;
+    if (turn == worker_index) {
+        serve(fd, &remote, &local);
+        return;
+    }
+    struct accepted *accepted = xmalloc(sizeof *accepted);
+    *accepted = (struct accepted){.fd = fd, .remote = remote, .local = local};
+    task_init(&accepted->task, on_dealt);
+    worker_post(turn, &accepted->task);
+}
+
+static void accept_some(struct listener *listener, int most)
+{
+    for (int i = 0; i < most; i++) {
+        struct endpoint peer = {.size = sizeof peer.address};
+        int fd =
+            accept4(listener->fd, (struct sockaddr *)&peer.address, &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd >= 0) {
+            listener->failing = false;
+            deal(listener, fd, &peer);
+        } else if (errno == EAGAIN) {
+            return;
+        } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
+            /* The connection stays queued, so polling on would spin. */
+            if (!listener->failing)
+                log_write(LEVEL_ERROR, "cannot accept connections for now: %s", strerror(errno));
+            listener->failing = true;
+            uv_poll_stop(&listener->poll);
+            alarm_set(&listener->retry, worker_now() + MILLISECONDS(ACCEPT_RETRY_MS));
+            return;
+        }
+    }
+}
+
+static void on_readable(uv_poll_t *poll, int status, int ready)
+{
+    (void)status;
+    (void)ready;
+    accept_some(CONTAINER_OF(poll, struct listener, poll), ACCEPTS_PER_TURN);
+}
+
+static void watch(struct alarm *retry)
+{
+    uv_poll_start(&CONTAINER_OF(retry, struct listener, retry)->poll, UV_READABLE, on_readable);
+}
+
+static void on_start(struct task *task)
+{
+    (void)task;
+    list_each(link, &listeners) {
+        struct listener *listener = CONTAINER_OF(link, struct listener, link);
+        uv_poll_init(worker_loop(), &listener->poll, listener->fd);
+        alarm_init(&listener->retry, watch);
+        watch(&listener->retry);
+    }
+}
+
+void listeners_start(listener_callback *on_connection)
+{
+    static struct task start;
+    serve = on_connection;
+    task_init(&start, on_start);
+    worker_post(0, &start);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    free(CONTAINER_OF(handle, struct listener, poll));
+}
+
+void listeners_close_tcp(void)
+{
+    list_each_safe(link, &listeners) {
+        struct listener *listener = CONTAINER_OF(link, struct listener, link);
+        if (listener->address.family == AF_UNIX)
+            continue;
+        /* Closing resets the connections that the kernel has already completed. */
+        accept_some(listener, SOMAXCONN);
+        alarm_clear(&listener->retry);
+        list_remove(link);
+        uv_close((uv_handle_t *)&listener->poll, on_closed);
+        close(listener->fd);
+    }
+}

@@ -1,0 +1,228 @@
+#include "net/stream.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    READ_SIZE = 256 * 1024,
+    DIRECT_WRITE_SIZE = 16 * 1024,
+    LINGER_SECONDS = 5,
+};
+
+static _Thread_local char *read_buffer;
+
+static void on_poll(uv_poll_t *poll, int status, int ready);
+
+static void watch(struct stream *stream)
+{
+    int wanted = stream->blocked ? UV_WRITABLE : 0;
+    if (!stream->input_ended && !stream->paused)
+        wanted |= UV_READABLE;
+    else if (!stream->input_ended && !stream->hung_up && stream->events->hung_up != NULL)
+        wanted |= UV_DISCONNECT;
+    if (stream->detached || wanted == stream->watching)
+        return;
+    stream->watching = (uint8_t)wanted;
+    uv_poll_start(&stream->poll, wanted, on_poll);
+}
+
+static bool input_is_borrowed(const struct stream *stream)
+{
+    return stream->in.data != NULL && stream->in.capacity == 0;
+}
+
+void stream_consume(struct stream *stream, size_t size)
+{
+    if (input_is_borrowed(stream))
+        stream->in.start += (uint32_t)size;
+    else if (size > 0)
+        buffer_consume(&stream->in, size);
+}
+
+static void receive(struct stream *stream)
+{
+    if (read_buffer == NULL)
+        read_buffer = xmalloc(READ_SIZE);
+    ssize_t size = recv(stream->fd, read_buffer, READ_SIZE, 0);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    if (size <= 0) {
+        stream->input_ended = true;
+        stream->events->ended(stream, size < 0 ? errno : 0);
+        return;
+    }
+    if (stream->in.data == NULL)
+        stream->in = (struct buffer){.data = read_buffer, .end = (uint32_t)size};
+    else
+        buffer_append(&stream->in, read_buffer, (size_t)size);
+
+    stream->events->input(stream);
+    if (input_is_borrowed(stream)) {
+        struct bytes remainder = stream_input(stream);
+        stream->in = (struct buffer){0};
+        buffer_append_bytes(&stream->in, remainder);
+    }
+}
+
+/* Sends the output and then `more`, and keeps what the kernel does not take. */
+static void transmit(struct stream *stream, struct bytes more)
+{
+    struct bytes out = buffer_bytes(&stream->out);
+    size_t total = out.size + more.size;
+    ssize_t sent = (ssize_t)total;
+    if (!stream->output_failed && total > 0) {
+        struct iovec parts[] = {{(void *)out.data, out.size}, {(void *)more.data, more.size}};
+        struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
+        sent = more.size == 0 ? send(stream->fd, out.data, out.size, MSG_NOSIGNAL)
+                              : sendmsg(stream->fd, &message, MSG_NOSIGNAL);
+    }
+    if (sent < 0) {
+        /* A dead peer is reported by the reading side, which may first find its parting error. */
+        stream->output_failed = errno != EAGAIN && errno != EINTR;
+        sent = stream->output_failed ? (ssize_t)total : 0;
+    }
+    size_t from_out = (size_t)sent < out.size ? (size_t)sent : out.size;
+    buffer_consume(&stream->out, from_out);
+    buffer_append_bytes(&stream->out, bytes_after(more, (size_t)sent - from_out));
+    stream->blocked = (size_t)sent < total;
+    watch(stream);
+}
+
+static void flush(struct stream *stream)
+{
+    transmit(stream, bytes_of(""));
+}
+
+static void on_flush(struct task *task)
+{
+    struct stream *stream = CONTAINER_OF(task, struct stream, flush);
+    if (!stream->blocked)
+        flush(stream);
+}
+
+void stream_write(struct stream *stream, struct bytes bytes)
+{
+    if (bytes.size >= DIRECT_WRITE_SIZE && !stream->blocked && !stream->detached)
+        transmit(stream, bytes);
+    else if (bytes.size > 0)
+        buffer_append_bytes(stream_output(stream), bytes);
+}
+
+static void on_poll(uv_poll_t *poll, int status, int ready)
+{
+    struct stream *stream = CONTAINER_OF(poll, struct stream, poll);
+    if (status < 0) {
+        /* libuv has stopped the handle. The system calls will tell what happened. */
+        stream->watching = 0;
+        ready = UV_READABLE | UV_WRITABLE | UV_DISCONNECT;
+    }
+    if ((ready & UV_READABLE) && !stream->paused && !stream->input_ended) {
+        receive(stream);
+    } else if ((ready & UV_DISCONNECT) && !stream->hung_up && stream->events->hung_up != NULL) {
+        stream->hung_up = true;
+        stream->events->hung_up(stream);
+    }
+    if ((ready & UV_WRITABLE) && stream->blocked && !stream->detached) {
+        flush(stream);
+        if (!stream->blocked)
+            stream->events->drained(stream);
+    }
+    watch(stream);
+}
+
+void stream_pause(struct stream *stream, bool paused)
+{
+    if (stream->paused != paused) {
+        stream->paused = paused;
+        watch(stream);
+    }
+}
+
+void stream_attach(struct stream *stream)
+{
+    stream->detached = false;
+    stream->watching = 0;
+    uv_poll_init(worker_loop(), &stream->poll, stream->fd);
+    watch(stream);
+    if (buffer_size(&stream->out) > 0)
+        worker_defer_flush(&stream->flush);
+}
+
+void stream_open(struct stream *stream, int fd, bool connecting, const struct stream_events *events)
+{
+    *stream = (struct stream){.events = events, .fd = fd, .blocked = connecting};
+    task_init(&stream->flush, on_flush);
+    stream_attach(stream);
+}
+
+static void on_released(uv_handle_t *handle)
+{
+    struct stream *stream = CONTAINER_OF(handle, struct stream, poll);
+    if (stream->fd < 0) {
+        buffer_free(&stream->in);
+        buffer_free(&stream->out);
+    }
+    stream->events->released(stream);
+}
+
+void stream_detach(struct stream *stream)
+{
+    stream->detached = true;
+    list_remove(&stream->flush.link);
+    uv_close((uv_handle_t *)&stream->poll, on_released);
+}
+
+static void close_now(struct stream *stream)
+{
+    stream_detach(stream);
+    close(stream->fd);
+    stream->fd = -1;
+}
+
+/* The last output of a closed stream. */
+struct lingering {
+    struct stream stream;
+    struct alarm deadline;
+};
+
+static void lingering_done(struct stream *stream)
+{
+    alarm_clear(&CONTAINER_OF(stream, struct lingering, stream)->deadline);
+    close_now(stream);
+}
+
+static void lingering_expired(struct alarm *alarm)
+{
+    lingering_done(&CONTAINER_OF(alarm, struct lingering, deadline)->stream);
+}
+
+static void lingering_released(struct stream *stream)
+{
+    free(CONTAINER_OF(stream, struct lingering, stream));
+}
+
+static void linger(struct stream *stream)
+{
+    static const struct stream_events events = {.drained = lingering_done, .released = lingering_released};
+    struct lingering *lingering = xmalloc(sizeof *lingering);
+    stream_detach(stream);
+    stream_open(&lingering->stream, stream->fd, true, &events);
+    lingering->stream.input_ended = true;
+    watch(&lingering->stream);
+    lingering->stream.out = stream->out;
+    stream->out = (struct buffer){0};
+    stream->fd = -1;
+    alarm_init(&lingering->deadline, lingering_expired);
+    alarm_set(&lingering->deadline, worker_now() + SECONDS(LINGER_SECONDS));
+}
+
+void stream_close(struct stream *stream)
+{
+    flush(stream);
+    if (stream->blocked)
+        linger(stream);
+    else
+        close_now(stream);
+}
