@@ -24,30 +24,31 @@ enum sql_effect {
     SQL_ADVISORY_LOCKS = 1 << 9, /* takes session-level ones */
     SQL_TEMP_OBJECTS = 1 << 10,  /* creates them; SQL_CHANGES_CATALOG covers dropping */
     SQL_HELD_CURSORS = 1 << 11,  /* declares them */
-    SQL_LISTENS = 1 << 12,       /* LISTEN, UNLISTEN, DISCARD ALL, pg_listening_channels */
-    SQL_RELEASES = 1 << 13,      /* advisory unlock, CLOSE, DISCARD */
-    SQL_DYNAMIC = 1 << 14,       /* PREPARE, EXECUTE or DEALLOCATE that `commands` does not list */
-    SQL_OPAQUE = 1 << 15,        /* leaves state that cannot be named: setseed, LOAD, code we cannot read */
+    SQL_LISTENS = 1 << 12,
+    SQL_UNLISTENS = 1 << 13, /* or looks at the channels: DISCARD ALL, pg_listening_channels */
+    SQL_RELEASES = 1 << 14,  /* advisory unlock, CLOSE, DISCARD */
+    SQL_DYNAMIC = 1 << 15,   /* PREPARE, EXECUTE or DEALLOCATE that `commands` does not list */
+    SQL_OPAQUE = 1 << 16,    /* leaves state that cannot be named: setseed, LOAD, code we cannot read */
 
-    SQL_CHANGES_CATALOG = 1 << 16,      /* DDL that can change a verdict */
-    SQL_CONTROLS_TRANSACTION = 1 << 17, /* BEGIN, COMMIT, ROLLBACK, savepoints, SET TRANSACTION, CALL, DO */
-    SQL_BEGINS = 1 << 18,               /* BEGIN, START TRANSACTION */
+    SQL_CHANGES_CATALOG = 1 << 17,      /* DDL that can change a verdict */
+    SQL_CONTROLS_TRANSACTION = 1 << 18, /* BEGIN, COMMIT, ROLLBACK, savepoints, SET TRANSACTION, CALL, DO */
+    SQL_BEGINS = 1 << 19,               /* BEGIN, START TRANSACTION */
     /* Changes nothing, but the answer or the protocol flow depends on the backend, its transaction or
      * its read-only mode: COPY TO, FETCH, SHOW transaction_read_only, pg_backend_pid. */
-    SQL_BACKEND_BOUND = 1 << 19,
-    SQL_HAS_COMMANDS = 1 << 20, /* `commands` is not empty */
+    SQL_BACKEND_BOUND = 1 << 20,
+    SQL_HAS_COMMANDS = 1 << 21, /* `commands` is not empty */
 
     /* Another catalog could give other effects. */
-    SQL_NEEDS_CATALOG = 1 << 21,
+    SQL_NEEDS_CATALOG = 1 << 22,
     /* Texts with equal fingerprints have equal effects and empty lists, unless they have this bit. */
-    SQL_TEXT_MATTERS = 1 << 22,
+    SQL_TEXT_MATTERS = 1 << 23,
 };
 
 /* What must be assumed of text that cannot be read or proven. */
 #define SQL_ANYTHING                                                                                \
     (SQL_WRITES | SQL_ADVANCES_SEQUENCE | SQL_READS_SEQUENCE | SQL_NOTIFIES | SQL_SETS_ANY |        \
      SQL_SETS_LOCAL | SQL_SETS_PARSING | SQL_ADVISORY_LOCKS | SQL_TEMP_OBJECTS | SQL_HELD_CURSORS | \
-     SQL_LISTENS | SQL_RELEASES | SQL_DYNAMIC | SQL_OPAQUE)
+     SQL_LISTENS | SQL_UNLISTENS | SQL_RELEASES | SQL_DYNAMIC | SQL_OPAQUE)
 
 static inline bool sql_is_read(uint32_t effects)
 {

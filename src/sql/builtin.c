@@ -22,7 +22,7 @@ static const struct listed functions[] = {
     {"set_config", SQL_SETS_ANY | SQL_SETS_LOCAL | SQL_SETS_PARSING},
     {"current_setting", SQL_BACKEND_BOUND},
     {"pg_notify", SQL_WRITES | SQL_NOTIFIES},
-    {"pg_listening_channels", SQL_LISTENS},
+    {"pg_listening_channels", SQL_UNLISTENS},
     {"pg_advisory_lock", SQL_WRITES | SQL_ADVISORY_LOCKS},
     {"pg_advisory_lock_shared", SQL_WRITES | SQL_ADVISORY_LOCKS},
     {"pg_try_advisory_lock", SQL_WRITES | SQL_ADVISORY_LOCKS},

@@ -47,7 +47,7 @@ static void judge_deallocate(struct judge *judge, struct span rest)
 static void judge_discard(struct judge *judge, struct span rest)
 {
     if (take(&rest, "all")) {
-        judge->effects |= SQL_LISTENS | SQL_SETS_PARSING;
+        judge->effects |= SQL_UNLISTENS | SQL_SETS_PARSING;
         judge_add_command(judge, SQL_DISCARD_ALL, NULL, false);
     }
 }
@@ -253,7 +253,7 @@ static const struct statement_kind kinds[] = {
     {"move", SQL_BACKEND_BOUND, NULL},
     {"close", SQL_RELEASES, NULL},
     {"listen", SQL_LISTENS, NULL},
-    {"unlisten", SQL_LISTENS, NULL},
+    {"unlisten", SQL_UNLISTENS, NULL},
     {"notify", SQL_WRITES | SQL_NOTIFIES, NULL},
     {"call", 0, judge_call},
     {"do", 0, judge_do},

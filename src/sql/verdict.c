@@ -140,8 +140,8 @@ struct bytes sql_prepared_body(struct bytes prepare, struct sql_dialect dialect)
 const char *sql_verdict_name(uint32_t effects)
 {
     const uint32_t state = SQL_SETS_NAMED | SQL_SETS_CUSTOM | SQL_SETS_ANY | SQL_ADVISORY_LOCKS |
-                           SQL_TEMP_OBJECTS | SQL_HELD_CURSORS | SQL_LISTENS | SQL_RELEASES | SQL_DYNAMIC |
-                           SQL_HAS_COMMANDS;
+                           SQL_TEMP_OBJECTS | SQL_HELD_CURSORS | SQL_LISTENS | SQL_UNLISTENS | SQL_RELEASES |
+                           SQL_DYNAMIC | SQL_HAS_COMMANDS;
     if (effects & SQL_OPAQUE)
         return "opaque";
     if (effects & state)

@@ -5,10 +5,9 @@
 #include "util/buffer.h"
 
 static const char *const effect_names[] = {
-    "writes",      "advances", "reads_sequence", "notifies",     "sets_named",
-    "sets_custom", "sets_any", "sets_local",     "sets_parsing", "locks",
-    "temp",        "held",     "listens",        "releases",     "dynamic",
-    "opaque",      "ddl",      "controls",       "begins",       "bound",
+    "writes",     "advances",     "reads_sequence", "notifies", "sets_named", "sets_custom", "sets_any",
+    "sets_local", "sets_parsing", "locks",          "temp",     "held",       "listens",     "unlistens",
+    "releases",   "dynamic",      "opaque",         "ddl",      "controls",   "begins",      "bound",
 };
 
 static const char *const command_names[] = {

@@ -89,13 +89,13 @@ static void session_state_is_named(void **state)
     (void)state;
     expect("SELECT lastval()", "reads_sequence");
     expect("SELECT pg_try_advisory_lock(1)", "writes locks");
-    expect("CLOSE ALL; UNLISTEN *; SELECT pg_advisory_unlock_all()", "listens releases");
+    expect("CLOSE ALL; UNLISTEN *; SELECT pg_advisory_unlock_all()", "unlistens releases");
     expect("DECLARE c NO SCROLL CURSOR WITH HOLD FOR SELECT 1", "held bound");
     expect("DECLARE c CURSOR FOR WITH hold AS (SELECT 1) TABLE hold", "bound");
     expect("SELECT setseed(0)", "opaque");
     expect("LOAD 'x'", "writes opaque");
     expect("DISCARD TEMP", "releases");
-    expect("DISCARD ALL", "sets_parsing listens releases discard_all()");
+    expect("DISCARD ALL", "sets_parsing unlistens releases discard_all()");
     expect("BEGIN READ ONLY", "controls begins");
     expect("ROLLBACK TO a", "controls");
     expect("PREPARE TRANSACTION 'x'", "writes controls");

@@ -1,0 +1,21 @@
+/* A client's startup packet. */
+#pragma once
+
+#include "session/settings.h"
+#include "wire/error.h"
+
+struct startup {
+    const char *user;     /* these point into the packet; NULL if absent or empty */
+    const char *database; /* defaults to the user */
+    bool replication;
+    const struct settings *settings;
+    struct buffer extensions; /* terminated names of protocol extensions, none of which we know */
+    uint32_t extension_count;
+    char message[256]; /* for the error */
+};
+
+/* `body` follows the version. Parameters for which `ignored` holds are dropped. Whatever the result,
+ * finish with startup_free. */
+bool startup_parse(struct startup *startup, struct bytes body, bool (*ignored)(const char *name),
+                   struct error *error);
+void startup_free(struct startup *startup);

@@ -1,0 +1,151 @@
+#include "session/startup.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "wire/writer.h"
+
+struct parser {
+    struct startup *startup;
+    struct settings_builder settings;
+    bool (*ignored)(const char *name);
+    struct error *error;
+};
+
+static bool refuse(struct parser *parser, const char *code, const char *format, const char *subject)
+{
+    snprintf(parser->startup->message, sizeof parser->startup->message, format, subject);
+    *parser->error = (struct error){.code = code, .message = parser->startup->message};
+    return false;
+}
+
+static void add_setting(struct parser *parser, const char *name, const char *value)
+{
+    if (!parser->ignored(name))
+        settings_add_lower_case(&parser->settings, name, value);
+}
+
+/* Words are separated by white space, and a backslash takes the next character as it is. */
+static bool next_word(const char **options, struct buffer *word)
+{
+    const char *c = *options;
+    buffer_free(word);
+    while (isspace((unsigned char)*c))
+        c++;
+    if (*c == '\0')
+        return false;
+    for (; *c != '\0' && !isspace((unsigned char)*c); c++) {
+        if (*c == '\\' && *++c == '\0')
+            break;
+        put_byte(word, *c);
+    }
+    *options = c;
+    return true;
+}
+
+static bool add_assignment(struct parser *parser, char *assignment, const char *missing_value)
+{
+    char *value = strchr(assignment, '=');
+    if (value == NULL)
+        return refuse(parser, SQLSTATE_SYNTAX_ERROR, missing_value, assignment);
+    *value++ = '\0';
+    for (char *dash = strchr(assignment, '-'); dash != NULL; dash = strchr(dash, '-'))
+        *dash = '_';
+    add_setting(parser, assignment, value);
+    return true;
+}
+
+static bool parse_options(struct parser *parser, const char *options)
+{
+    struct buffer word = {0};
+    bool valid = true;
+    while (valid && next_word(&options, &word)) {
+        bool separate = strcmp(buffer_string(&word), "-c") == 0 && next_word(&options, &word);
+        char *text = (char *)buffer_string(&word);
+        if (separate || strncmp(text, "-c", 2) == 0)
+            valid = add_assignment(parser, separate ? text : text + 2, "-c %s requires a value");
+        else if (strncmp(text, "--", 2) == 0)
+            valid = add_assignment(parser, text + 2, "--%s requires a value");
+        else
+            valid = refuse(parser, SQLSTATE_SYNTAX_ERROR,
+                           "unsupported options startup parameter: only '-c config=val' and '--config=val' "
+                           "are allowed%s",
+                           "");
+    }
+    buffer_free(&word);
+    return valid;
+}
+
+static bool parse_replication(struct parser *parser, const char *value)
+{
+    static const char *const values[] = {"false", "off", "no", "0", "true", "on", "yes", "1", "database"};
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        parser->startup->replication = i >= 4;
+        if (strcasecmp(value, values[i]) == 0)
+            return true;
+    }
+    return refuse(parser, SQLSTATE_INVALID_PARAMETER_VALUE,
+                  "invalid value for parameter \"replication\": \"%s\"", value);
+}
+
+static bool parse_parameter(struct parser *parser, const char *name, const char *value)
+{
+    struct startup *startup = parser->startup;
+    if (strcmp(name, "user") == 0) {
+        startup->user = value[0] ? value : NULL;
+    } else if (strcmp(name, "database") == 0) {
+        startup->database = value[0] ? value : NULL;
+    } else if (strcmp(name, "replication") == 0) {
+        return parse_replication(parser, value);
+    } else if (strncmp(name, "_pq_.", strlen("_pq_.")) == 0) {
+        put_cstring(&startup->extensions, name);
+        startup->extension_count++;
+    } else if (strcmp(name, "options") != 0) {
+        add_setting(parser, name, value);
+    }
+    return true;
+}
+
+static bool parse_packet(struct parser *parser, struct bytes body)
+{
+    /* PostgreSQL applies `options` first, wherever it stands, so a parameter of its own wins. */
+    const char *options = "";
+    struct reader reader = reader_over(body);
+    for (const char *name = reader_cstring(&reader); name[0] != '\0'; name = reader_cstring(&reader)) {
+        const char *value = reader_cstring(&reader);
+        if (strcmp(name, "options") == 0 && !parser->ignored(name))
+            options = value;
+    }
+    if (!reader_finished(&reader))
+        return refuse(parser, SQLSTATE_PROTOCOL_VIOLATION, "%s",
+                      "invalid startup packet layout: expected terminator as last byte");
+    if (!parse_options(parser, options))
+        return false;
+
+    reader = reader_over(body);
+    for (const char *name = reader_cstring(&reader); name[0] != '\0'; name = reader_cstring(&reader)) {
+        if (!parse_parameter(parser, name, reader_cstring(&reader)))
+            return false;
+    }
+    return parser->startup->user != NULL ||
+           refuse(parser, SQLSTATE_INVALID_AUTHORIZATION, "%s", "no username supplied");
+}
+
+bool startup_parse(struct startup *startup, struct bytes body, bool (*ignored)(const char *name),
+                   struct error *error)
+{
+    *startup = (struct startup){0};
+    struct parser parser = {.startup = startup, .ignored = ignored, .error = error};
+    bool valid = parse_packet(&parser, body);
+    startup->settings = settings_build(&parser.settings);
+    if (startup->database == NULL)
+        startup->database = startup->user;
+    return valid;
+}
+
+void startup_free(struct startup *startup)
+{
+    settings_unref(startup->settings);
+    buffer_free(&startup->extensions);
+}
