@@ -7,12 +7,16 @@ project(
   default_options: ['c_std=c11', 'buildtype=release', 'debug=true', 'b_lto=true', 'b_pie=true', 'warning_level=2'],
 )
 
+pgbouncer_version = '1.25.2'
+
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
-  '-DPGCARPOOL_VERSION="@0@"'.format(meson.project_version()),
+  # Monitoring tools read the version of the interface from these.
+  '-DPGBOUNCER_VERSION="@0@"'.format(pgbouncer_version),
+  '-DVERSION_TEXT="PgBouncer @0@ (pgcarpool @1@)"'.format(pgbouncer_version, meson.project_version()),
   cc.get_supported_arguments('-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
-                             '-Wno-format-nonliteral'),
+                             '-Wno-format-nonliteral', '-Wno-missing-field-initializers'),
   language: 'c',
 )
 
@@ -32,6 +36,8 @@ cc.has_header('uthash.h', required: true)
 foreach module : ['util', 'wire', 'sql', 'session', 'config', 'net', 'auth', 'pool', 'proxy', 'admin', 'app']
   subdir('src' / module)
 endforeach
+
+executable('pgcarpool', app_sources, dependencies: admin, install: true)
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

@@ -63,6 +63,7 @@ struct config {
      * snapshot made from a URL, which a reload keeps as it is. */
     struct config_settings settings;
     struct config_database *fallback; /* the `*` entry, or NULL */
+    bool mostly_scram_secrets;        /* so an unknown user has to look like one with such a secret */
 
     /* Private: use the functions below. */
     struct config_database *databases;
@@ -100,6 +101,9 @@ const struct config_database *config_database(const struct config *config, const
 const struct config_user *config_user(const struct config *config, const char *name);
 /* The user's text in auth_file. It may be "": a known user without a password. */
 const char *config_secret(const struct config *config, const char *name);
+/* Each name in [users] and in auth_file; one that is in both comes twice. */
+void config_each_user_name(const struct config *config, void (*visit)(void *context, const char *name),
+                           void *context);
 /* Whether a database name is one of the console's, which no entry can have. */
 bool config_is_console(const char *name);
 

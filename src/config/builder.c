@@ -124,7 +124,7 @@ struct config *builder_finish(struct builder *builder, const struct config *runn
         config_release(config);
         config = NULL;
     } else {
-        snapshot_sort(config);
+        snapshot_finish(config);
         if (running != NULL)
             keep_fixed_settings(builder, &running->settings);
         warn_of_dead_ends(builder);

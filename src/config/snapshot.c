@@ -95,8 +95,13 @@ static int by_name(const struct config_database *a, const struct config_database
     return strcmp(a->name, b->name);
 }
 
-void snapshot_sort(struct config *config)
+void snapshot_finish(struct config *config)
 {
+    static const char scram_prefix[] = "SCRAM-SHA-256$";
+    size_t scram = 0;
+    for (const struct config_secret *secret = config->secrets; secret != NULL; secret = secret->hh.next)
+        scram += strncmp(secret->text, scram_prefix, strlen(scram_prefix)) == 0;
+    config->mostly_scram_secrets = 2 * scram > HASH_COUNT(config->secrets);
     HASH_SORT(config->databases, by_name);
 }
 
@@ -147,6 +152,15 @@ const struct config_user *config_user(const struct config *config, const char *n
     struct config_user *user;
     HASH_FIND_STR(config->users, name, user);
     return user;
+}
+
+void config_each_user_name(const struct config *config, void (*visit)(void *context, const char *name),
+                           void *context)
+{
+    for (const struct config_user *user = config->users; user != NULL; user = user->hh.next)
+        visit(context, user->name);
+    for (const struct config_secret *secret = config->secrets; secret != NULL; secret = secret->hh.next)
+        visit(context, secret->name);
 }
 
 const char *config_secret(const struct config *config, const char *name)

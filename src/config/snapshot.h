@@ -9,4 +9,4 @@ struct config *snapshot_new(void);
 struct config_database *snapshot_add_database(struct config *config, const char *name);
 struct config_user *snapshot_add_user(struct config *config, const char *name);
 void snapshot_add_secret(struct config *config, const char *name, const char *secret);
-void snapshot_sort(struct config *config);
+void snapshot_finish(struct config *config);

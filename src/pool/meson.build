@@ -1,0 +1,13 @@
+pool_sources = files(
+  'budget.c',
+  'pool.c',
+  'registry.c',
+  'stats.c',
+  'steps.c',
+  'trust.c',
+)
+pool_deps = [net, session]
+pool = declare_dependency(
+  link_with: static_library('pool', pool_sources, dependencies: pool_deps),
+  dependencies: pool_deps,
+)

@@ -1,0 +1,25 @@
+/* What the console and the signals do to the whole process. For the control thread. */
+#pragma once
+
+#include "pool/registry.h"
+
+struct control_options {
+    bool quiet;
+    int verbose; /* unless the configuration says otherwise */
+};
+
+/* Logs the diagnostics, and empties the list. */
+void log_diagnostics(struct config_diagnostics *diagnostics);
+/* Takes over the configuration and starts serving. Logs the diagnostics, and why it fails. */
+bool control_start(const struct config *config, struct control_options options,
+                   struct config_diagnostics *diagnostics);
+/* Applies all of the files or nothing. Returns NULL, or the first error for the caller to free. */
+char *control_reload(void);
+void control_shut_down(enum shutdown_mode mode);
+_Noreturn void control_exit(int status);
+
+/* In these, NULL means every database. The workers must be halted. */
+void control_set_paused(struct database *database, bool paused);
+void control_reconnect(struct database *database);
+/* Needs no halt. */
+int control_count_servers(const struct database *database);

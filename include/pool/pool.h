@@ -1,0 +1,169 @@
+/* A pool: the server connections of one database and user, and the clients that wait for them. It has one
+ * limit and one first-come order, but a lane for each worker, as a connection is polled by one loop. The
+ * pool only decides: each lane's worker asks for the next step and carries it out. */
+#pragma once
+
+#include "net/worker.h"
+#include "pool/registry.h"
+#include "session/greetings.h"
+
+enum seat_state {
+    SEAT_LOGIN,
+    SEAT_IDLE,
+    SEAT_ACTIVE,
+    SEAT_TESTED,   /* busy with the pooler's own work, and soon back */
+    SEAT_MOVING,   /* on its way to another worker */
+    SEAT_PINNED,   /* kept by a client that is between transactions */
+    SEAT_CANCELED, /* done with its query, but a cancel is still on its way */
+    SEAT_OUTSIDE,  /* counts against the shared limits, but not against the pool's size */
+    SEAT_STATES,
+};
+
+/* A server connection's place in its pool. Its lane's worker writes it, under the pool's lock. */
+struct seat {
+    struct list link; /* while idle or pinned */
+    struct lane *lane;
+    enum seat_state state;
+    unsigned generation;
+    uint64_t opened_at;
+    uint64_t used_at;  /* by a client */
+    uint64_t heard_at; /* from the server */
+    uint16_t jitter;   /* how much of its lifetime it gives up, so that a pool never expires at once */
+    bool served;       /* any client yet */
+    bool checked;      /* since its last use */
+    bool pinned;       /* its client has state on it */
+    bool pin_is_evictable;
+};
+
+struct waiter {
+    struct list link;
+    uint64_t since;
+};
+
+struct lane {
+    struct pool *pool;
+    unsigned worker;
+    struct task called; /* by another thread */
+
+    struct list waiters; /* these under the pool's lock; only the lane's worker changes the lists */
+    struct list idle;    /* the latest last */
+    int waiting;
+    int moving_in;
+
+    struct task attend; /* the rest is the worker's own */
+    struct list waiting_link;
+    struct stats stats;
+    struct lane_sharing *sharing; /* the proxy's */
+} __attribute__((aligned(64)));
+
+struct pool {
+    UT_hash_handle hh;
+    struct pool_key {
+        struct database *database;
+        struct user *user;
+    } key;
+    struct pool_limits limits; /* halted */
+    struct greetings greetings;
+    _Atomic int cancels; /* in flight */
+    _Atomic int holds;   /* references that keep the pool from being freed, besides clients and seats */
+
+    struct list database_link; /* these under the registry's lock */
+    struct list user_link;
+    struct list starved_link;
+    uint64_t starved_at; /* when it last asked in vain */
+    int budgeted;
+    int clients;
+    uint64_t last_used;
+
+    pthread_mutex_t lock; /* guards the rest; never held across I/O or a callback */
+    int seats[SEAT_STATES];
+    int waiting;
+    int pinned;
+    struct list idle_pins; /* longest idle first */
+    int spares_wanted;     /* to open though nobody waits */
+    uint64_t yield_until;  /* until then, one connection is to make room for another pool */
+    uint64_t ask_again_at; /* for room under the shared limits */
+    struct pool_failure {
+        struct error *error; /* NULL if the last login succeeded */
+        bool definite;       /* the server itself refused */
+        unsigned count;
+        uint64_t first_at;
+        uint64_t last_at;
+        uint64_t retry_at;
+    } failure;
+
+    struct lane lanes[];
+};
+
+struct pool_step {
+    enum {
+        STEP_NONE,
+        STEP_ASSIGN, /* the seat, now active, to the waiter, now out of the queue */
+        STEP_CHECK,  /* the seat, now tested; release it afterwards */
+        STEP_MOVE,   /* the seat, now moving, to its new lane; release it there */
+        STEP_CLOSE,  /* the seat, now tested, for the reason */
+        STEP_OPEN,   /* a connection, and pass it to seat_init */
+        STEP_FAIL,   /* the waiter, now out of the queue, with the error, which the caller frees */
+    } kind;
+    struct seat *seat;
+    struct waiter *waiter;
+    const char *reason;
+    struct error *error;
+};
+
+/* `attend` must call pool_next_step until it gives STEP_NONE. */
+void pools_set_attendant(void (*attend)(struct lane *lane));
+struct pool *pool_new(struct database *database, struct user *user);
+void pool_free(struct pool *pool);
+/* From any thread: has the workers look at the pool again. */
+void pool_call_lanes(struct pool *pool);
+/* Connections that count against the size. The caller holds the lock or has halted the workers. */
+int pool_size_in_use(const struct pool *pool);
+/* When the first waiter came, or 0. Likewise. */
+uint64_t pool_oldest_wait(const struct pool *pool);
+
+bool pool_has_waiters(struct pool *pool);
+
+/* The rest is for the lane's own worker. */
+
+static inline struct lane *pool_lane(struct pool *pool)
+{
+    return &pool->lanes[worker_index];
+}
+
+static inline void lane_attend_soon(struct lane *lane)
+{
+    worker_defer(&lane->attend);
+}
+
+struct pool_step pool_next_step(struct lane *lane, uint64_t now);
+/* The waiter's `since` gives its place. */
+void pool_enqueue(struct lane *lane, struct waiter *waiter);
+void pool_dequeue(struct lane *lane, struct waiter *waiter);
+/* The lanes of this worker that have had waiters lately, through `waiting_link`. */
+struct list *lanes_with_waiters(void);
+
+/* After STEP_OPEN (SEAT_LOGIN) or pool_claim_outside (SEAT_OUTSIDE). */
+void seat_init(struct seat *seat, struct lane *lane, enum seat_state state, uint64_t now);
+/* Whether the shared limits allow a connection outside the pool's size; if not, others start to make room. */
+bool pool_claim_outside(struct pool *pool, uint64_t now);
+void seat_enter(struct seat *seat, enum seat_state state);
+void seat_set_pin(struct seat *seat, bool pinned, bool evictable);
+/* The connection is gone. */
+void seat_vacate(struct seat *seat);
+bool seat_is_obsolete(const struct seat *seat);
+/* PAUSE, WAIT_CLOSE or a shutdown has waited pin_grace_period for this connection. */
+bool seat_grace_is_over(const struct seat *seat, uint64_t now);
+/* Whether the pool would close the connection if it were idle. */
+bool seat_is_wanted_back(struct seat *seat, uint64_t now);
+/* The garbage collector's step for one idle seat: none, a check or a close. */
+struct pool_step seat_sweep(struct seat *seat, uint64_t now);
+/* Whether pins fill the pool while clients wait. If so, `evict` tells whether this one has to give way. */
+bool seat_pin_blocks(struct seat *seat, uint64_t now, bool *evict);
+
+void pool_login_succeeded(struct pool *pool);
+void pool_login_failed(struct pool *pool, const struct error *error, uint64_t now);
+/* Lets the next attempt start at once, as what made it fail may have changed. From any thread. */
+void pool_retry_now(struct pool *pool);
+/* A copy of why logins fail, which the caller frees, or NULL. */
+struct error *pool_failure(struct pool *pool);

@@ -1,0 +1,94 @@
+/* The running configuration, and the databases, users and pools that exist under it. Fields marked
+ * "halted" change only while the control thread has halted the workers, so any thread reads them freely. */
+#pragma once
+
+#include "config/config.h"
+#include "pool/stats.h"
+#include "pool/trust.h"
+#include "util/list.h"
+#include "wire/error.h"
+
+struct database {
+    UT_hash_handle hh;
+    char *name;
+    const struct config_database *entry; /* halted; NULL once removed from the configuration */
+    unsigned generation;                 /* halted; server connections of an earlier one are obsolete */
+    uint64_t paused_at;                  /* halted; 0 = not paused */
+    uint64_t retargeted_at;              /* halted; when the entry last changed its server */
+    uint64_t reconnected_at;             /* halted; when the generation last changed */
+    uint64_t close_awaited_at;           /* halted; by the first WAIT_CLOSE since then, if that is later */
+    struct trust trust;
+
+    struct list pools; /* these under the registry's lock */
+    int clients;
+    int servers;
+    uint64_t last_used;
+
+    struct stats past;          /* the control thread's: of pools that are gone */
+    struct stats_mark marks[2]; /* the control thread's: the start of the last period and of this one */
+};
+
+struct user {
+    UT_hash_handle hh;
+    char *name;
+    struct list pools; /* these under the registry's lock */
+    int clients;       /* that logged in under this name */
+    int servers;
+    uint64_t client_idle_timeout; /* halted */
+};
+
+enum shutdown_mode {
+    SHUTDOWN_NONE,
+    SHUTDOWN_WAIT_FOR_CLIENTS,
+    SHUTDOWN_WAIT_FOR_SERVERS,
+};
+
+struct registry {
+    const struct config *config; /* these halted */
+    unsigned configurations;
+    uint64_t paused_at;
+    enum shutdown_mode shutdown;
+    uint64_t shutdown_at;
+
+    _Atomic bool has_idle_timeouts; /* some user has one, so idle clients need sweeping */
+
+    pthread_mutex_t lock; /* take before any pool's lock */
+    struct database *databases;
+    struct user *users;
+    struct pool *pools;
+    struct list starved; /* pools that a shared limit keeps from growing */
+
+    _Atomic int clients; /* past their startup packet; not the console's */
+};
+
+extern struct registry registry;
+
+static inline const struct config_settings *configured(void)
+{
+    return &registry.config->settings;
+}
+
+/* Since when the database hands out no server connections; 0 if it does. */
+uint64_t database_closed_since(const struct database *database);
+bool database_is_automatic(const struct database *database);
+/* The name on the server. */
+const char *database_target(const struct database *database);
+
+/* Counts an authenticated client in, creating what it needs. Returns NULL, and why, if it is refused. */
+struct pool *registry_admit(const char *database, const char *login_name, struct user **login,
+                            struct error *error);
+void registry_dismiss(struct pool *pool, struct user *login);
+
+/* The rest is for the control thread, with the workers halted unless it says otherwise. */
+
+/* Takes over the reference, and brings everything into line with the snapshot. */
+void registry_configure(const struct config *config);
+/* Creates an entry from the fallback if there is one. NULL if the name is unknown. */
+struct database *registry_database(const char *name);
+/* Makes the database's server connections obsolete. */
+void database_reconnect(struct database *database);
+struct stats database_stats(const struct database *database);
+/* Needs no halt. Also tops pools up to their minimum. Returns whether registry_collect has work. */
+bool registry_inspect(uint64_t now);
+/* Frees what has gone unused. */
+void registry_collect(uint64_t now);

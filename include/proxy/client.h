@@ -1,0 +1,79 @@
+/* A client's connection. Only its worker touches it, or the control thread while the workers are halted. */
+#pragma once
+
+#include "net/address.h"
+#include "net/stream.h"
+#include "pool/pool.h"
+#include "session/statement.h"
+#include "util/roster.h"
+
+enum client_state {
+    CLIENT_LOGIN,     /* not yet authenticated */
+    CLIENT_IDLE,      /* between requests; it may be keeping a server */
+    CLIENT_WAITING,   /* in its pool's queue */
+    CLIENT_ACTIVE,    /* its messages go to its server */
+    CLIENT_FINISHING, /* its transaction is over, and the pooler is finding out what that left behind */
+    CLIENT_CONSOLE,
+    CLIENT_CLOSED,
+};
+
+/* Kept small: this is all that an idle client costs. */
+struct client {
+    struct stream stream;
+    struct login *login; /* until it is greeted; a console client keeps it */
+    struct user *user;   /* this and the lane from authentication on */
+    struct lane *lane;
+    struct exchange *exchange; /* from the first byte of a transaction to its end */
+    struct server *server;
+
+    const struct settings *startup;  /* what RESET returns to */
+    const struct settings *settings; /* with everything it has set since */
+    const struct settings *reported; /* the ParameterStatus values it has been told */
+    const struct statement *unnamed;
+    struct prepared_table *prepared;
+    struct subscriptions *subscriptions;
+    uint64_t sequence_server; /* the id of the server that has its lastval() */
+    uint32_t sequence_writer; /* the history slot of the statement that last advanced a sequence */
+
+    uint32_t discarding; /* the rest of a message that is being dropped */
+    uint32_t number;     /* in its worker's roster */
+    uint32_t cancel_secret;
+    uint64_t id;
+    uint64_t connected_at;
+    uint64_t request_at; /* when it last sent something */
+    uint64_t active_at;  /* or last finished a transaction */
+    struct address remote;
+    struct address local;
+    struct sql_dialect dialect;
+    uint8_t state;
+    uint8_t mode;                 /* the pool_mode at its login */
+    bool counted : 1;             /* against max_client_conn */
+    bool skipping : 1;            /* the pooler has failed its request, so all up to a Sync is dropped */
+    bool leaving : 1;             /* it will send nothing more */
+    bool said_goodbye : 1;        /* by Terminate */
+    bool cancel_pending : 1;      /* for input that no server has yet */
+    bool reads_sequences : 1;     /* it has called lastval() or currval() */
+    bool identity_first : 1;      /* its settings need its role's privileges */
+    bool has_backend_options : 1; /* startup parameters that only a new backend can take */
+};
+
+extern struct roster client_rosters[MAX_WORKERS + 1];
+extern _Atomic int client_count;
+
+/* For the log and the console. NULL while unknown. */
+const char *client_database_name(const struct client *client);
+const char *client_user_name(const struct client *client);
+/* The one that it holds or rides on, or NULL. */
+struct server *client_server(const struct client *client);
+/* When the query that it is waiting for began, or 0. */
+uint64_t client_query_started_at(const struct client *client);
+void client_log(const struct client *client, enum log_level level, const char *format, ...) PRINTF_LIKE(3);
+
+/* Both are safe to repeat. The memory lasts until the end of the turn. */
+void client_close(struct client *client, const char *reason);
+/* Sends the error as FATAL first. */
+void client_fail(struct client *client, const struct error *error);
+void client_fail_with(struct client *client, const char *code, const char *message);
+
+/* Acts on whatever input it can, after anything that may have let it go on. */
+void client_proceed(struct client *client);

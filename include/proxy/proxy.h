@@ -1,0 +1,21 @@
+/* Starting and stopping the proxy, and its ties to the console. */
+#pragma once
+
+#include "proxy/client.h"
+
+/* A console client moves to the control thread once it is greeted, and all of these run there. */
+struct console_hooks {
+    /* Returns the client's context. */
+    void *(*opened)(struct client *client, bool admin);
+    /* Consumes what it can of the client's input. Returns whether it needs more to go on. */
+    bool (*input)(void *context);
+    void (*canceled)(void *context);
+    void (*closed)(void *context);
+};
+
+/* Before any pool exists. */
+void proxy_prepare(const struct console_hooks *hooks);
+/* For the control thread, once the workers run and the listeners are bound. */
+void proxy_start(void);
+/* For each thread: tells its clients that the process is ending, and closes every connection. */
+void proxy_stop(void);

@@ -1,0 +1,4 @@
+/* PgBouncer's signals. */
+#pragma once
+
+void signals_start(void);

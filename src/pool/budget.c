@@ -1,0 +1,138 @@
+#include "budget.h"
+
+/* A starved pool asks again at every sweep, so one that has stopped asking no longer needs room. */
+#define REQUEST_LIFE MILLISECONDS(300)
+/* How long a pool without any connection waits before it takes another pool's last one. */
+#define TIME_SLICE MILLISECONDS(50)
+
+static bool database_is_full(const struct pool *pool)
+{
+    int limit = pool->limits.max_db_connections;
+    return limit > 0 && pool->key.database->servers >= limit;
+}
+
+static bool user_is_full(const struct pool *pool)
+{
+    int limit = pool->limits.max_user_connections;
+    return limit > 0 && pool->key.user->servers >= limit;
+}
+
+static bool has_room(const struct pool *pool)
+{
+    return !database_is_full(pool) && !user_is_full(pool);
+}
+
+static bool share_a_limit(const struct pool *a, const struct pool *b)
+{
+    return (a->key.database == b->key.database && a->limits.max_db_connections > 0) ||
+           (a->key.user == b->key.user && a->limits.max_user_connections > 0);
+}
+
+/* Room goes to the starved pool with the fewest connections, and among equals to the first that asked. */
+static bool another_comes_first(const struct pool *pool, uint64_t now)
+{
+    bool ahead = true;
+    list_each_safe(link, &registry.starved) {
+        struct pool *other = CONTAINER_OF(link, struct pool, starved_link);
+        if (other == pool)
+            ahead = false;
+        else if (clock_since(now, other->starved_at) > REQUEST_LIFE)
+            list_remove(link);
+        else if (share_a_limit(pool, other) && has_room(other) && other->budgeted < pool->budgeted + ahead)
+            return true;
+    }
+    return false;
+}
+
+struct victim {
+    struct pool *pool;
+    uint64_t unused_since; /* of its longest idle connection; UINT64_MAX if all are in demand */
+};
+
+static void consider(struct victim *best, struct pool *candidate, int least_connections)
+{
+    pthread_mutex_lock(&candidate->lock);
+    uint64_t unused_since = UINT64_MAX;
+    for (unsigned i = 0; i < worker_count && candidate->waiting == 0; i++) {
+        const struct seat *seat = list_first(&candidate->lanes[i].idle, struct seat, link);
+        if (seat != NULL && seat->used_at < unused_since)
+            unused_since = seat->used_at;
+    }
+    bool can_yield = pool_size_in_use(candidate) > candidate->pinned;
+    pthread_mutex_unlock(&candidate->lock);
+
+    bool busiest = best->unused_since == UINT64_MAX && can_yield &&
+                   candidate->budgeted >= least_connections &&
+                   (best->pool == NULL || candidate->budgeted > best->pool->budgeted);
+    if (unused_since < best->unused_since || busiest)
+        *best = (struct victim){candidate, unused_since};
+}
+
+/* The longest idle connection gives way, or else one of a pool that has more than its share. */
+static struct pool *choose_victim(struct pool *pool, bool overdue)
+{
+    struct victim best = {NULL, UINT64_MAX};
+    int least_connections = pool->budgeted == 0 && overdue ? 1 : pool->budgeted + 2;
+    bool by_database = database_is_full(pool);
+    list_each(link, by_database ? &pool->key.database->pools : &pool->key.user->pools) {
+        struct pool *other = by_database ? CONTAINER_OF(link, struct pool, database_link)
+                                         : CONTAINER_OF(link, struct pool, user_link);
+        if (other != pool && other->budgeted > 0)
+            consider(&best, other, least_connections);
+    }
+    return best.pool;
+}
+
+static void starve(struct pool *pool, uint64_t now)
+{
+    bool overdue = !list_empty(&pool->starved_link) && clock_since(now, pool->starved_at) >= TIME_SLICE;
+    if (list_empty(&pool->starved_link))
+        list_append(&registry.starved, &pool->starved_link);
+    pool->starved_at = now;
+
+    struct pool *victim = has_room(pool) ? NULL : choose_victim(pool, overdue);
+    if (victim == NULL)
+        return;
+    list_remove(&victim->starved_link);
+    pthread_mutex_lock(&victim->lock);
+    victim->yield_until = now + REQUEST_LIFE;
+    pthread_mutex_unlock(&victim->lock);
+    pool_call_lanes(victim);
+}
+
+static void count(struct pool *pool, int change)
+{
+    pool->budgeted += change;
+    pool->key.database->servers += change;
+    pool->key.user->servers += change;
+}
+
+bool budget_claim(struct pool *pool, bool needed, uint64_t now)
+{
+    pthread_mutex_lock(&registry.lock);
+    bool granted = has_room(pool) && !another_comes_first(pool, now);
+    if (granted) {
+        count(pool, 1);
+        list_remove(&pool->starved_link);
+    } else if (needed) {
+        starve(pool, now);
+    }
+    pthread_mutex_unlock(&registry.lock);
+    return granted;
+}
+
+void budget_return(struct pool *pool)
+{
+    pthread_mutex_lock(&registry.lock);
+    count(pool, -1);
+    list_each(link, &registry.starved) {
+        struct pool *other = CONTAINER_OF(link, struct pool, starved_link);
+        if (!share_a_limit(pool, other))
+            continue;
+        pthread_mutex_lock(&other->lock);
+        other->ask_again_at = 0;
+        pthread_mutex_unlock(&other->lock);
+        pool_call_lanes(other);
+    }
+    pthread_mutex_unlock(&registry.lock);
+}

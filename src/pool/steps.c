@@ -1,0 +1,301 @@
+/* What a lane should do next. Everything follows from the pool's present state, so a lane may be asked at
+ * any time and no event can be missed. */
+#include <stdlib.h>
+
+#include "budget.h"
+#include "internal.h"
+
+/* Clients wait this long for a server that cannot be reached, which covers a restart. */
+#define PATIENCE_WITH_FAILURE SECONDS(5)
+/* And this long for a connection that the pooler is itself using, before another is opened. */
+#define PATIENCE_WITH_ERRANDS MILLISECONDS(100)
+#define BUDGET_RETRY_PAUSE MILLISECONDS(50)
+/* A connection used this recently is replaced when it expires. */
+#define RECENT_USE SECONDS(10)
+/* Moving a connection costs more than a query, so in a long queue a lane's own waiter may go before one
+ * that came this much earlier on another worker. */
+#define ORDER_TOLERANCE MILLISECONDS(2)
+
+enum {
+    LONG_QUEUE = 32,
+    MAX_PARALLEL_LOGINS = 4,
+};
+
+static struct pool_step with_seat(int kind, struct seat *seat, const char *reason)
+{
+    seat_enter_locked(seat, kind == STEP_ASSIGN ? SEAT_ACTIVE : SEAT_TESTED);
+    return (struct pool_step){.kind = kind, .seat = seat, .reason = reason};
+}
+
+/* Up to a tenth of the lifetime goes to jitter. */
+static bool is_expired(const struct seat *seat, uint64_t now)
+{
+    uint64_t lifetime = seat->lane->pool->limits.server_lifetime;
+    if (lifetime == 0)
+        return seat->served;
+    return clock_since(now, seat->opened_at) >= lifetime - lifetime / 10 / UINT16_MAX * seat->jitter &&
+           (seat->served || seat->lane->pool->waiting == 0);
+}
+
+static bool is_oversized(const struct pool *pool)
+{
+    const struct pool_limits *limits = &pool->limits;
+    return limits->pool_size > 0 && pool_size_in_use(pool) - limits->reserve_pool_size > limits->pool_size;
+}
+
+static const char *reason_to_retire(const struct seat *seat, uint64_t now)
+{
+    const struct pool *pool = seat->lane->pool;
+    if (pool->key.database->entry == NULL)
+        return "database removed";
+    if (database_closed_since(pool->key.database) != 0)
+        return "pause mode";
+    if (seat_is_obsolete(seat))
+        return "obsolete connection";
+    if (is_oversized(pool))
+        return "too many servers in the pool";
+    if (now < pool->yield_until && seat->served)
+        return "evicted";
+    return is_expired(seat, now) ? "server lifetime over" : NULL;
+}
+
+static struct pool_step retire(struct seat *seat, const char *reason, uint64_t now)
+{
+    struct pool *pool = seat->lane->pool;
+    if (now < pool->yield_until)
+        pool->yield_until = 0;
+    else if (is_expired(seat, now) && seat->served && clock_since(now, seat->used_at) < RECENT_USE &&
+             pool->limits.server_lifetime > 0)
+        pool->spares_wanted++;
+    return with_seat(STEP_CLOSE, seat, reason);
+}
+
+bool seat_is_wanted_back(struct seat *seat, uint64_t now)
+{
+    pthread_mutex_lock(&seat->lane->pool->lock);
+    bool wanted = reason_to_retire(seat, now) != NULL;
+    pthread_mutex_unlock(&seat->lane->pool->lock);
+    return wanted;
+}
+
+static bool needs_check(const struct seat *seat, uint64_t now)
+{
+    uint64_t delay = configured()->server_check_delay;
+    return (delay == 0 ? !seat->checked : clock_since(now, seat->heard_at) >= delay) &&
+           config_check_query(registry.config) != NULL;
+}
+
+/* The first waiter for whom no connection is on its way. */
+static const struct waiter *first_unserved(const struct lane *lane)
+{
+    if (lane->waiting <= lane->moving_in)
+        return NULL;
+    const struct list *link = lane->waiters.next;
+    for (int i = 0; i < lane->moving_in; i++)
+        link = link->next;
+    return CONTAINER_OF(link, struct waiter, link);
+}
+
+static struct lane *neediest_lane(struct lane *own)
+{
+    struct pool *pool = own->pool;
+    const struct waiter *first = list_first(&own->waiters, struct waiter, link);
+    struct lane *neediest = first ? own : NULL;
+    uint64_t earliest =
+        first ? first->since - (pool->waiting >= LONG_QUEUE ? ORDER_TOLERANCE : 0) : UINT64_MAX;
+    for (unsigned i = 0; i < worker_count && pool->waiting > own->waiting; i++) {
+        const struct waiter *waiter = i == own->worker ? NULL : first_unserved(&pool->lanes[i]);
+        if (waiter != NULL && waiter->since < earliest) {
+            earliest = waiter->since;
+            neediest = &pool->lanes[i];
+        }
+    }
+    return neediest;
+}
+
+static struct pool_step use_idle_seat(struct lane *lane, uint64_t now)
+{
+    if (list_empty(&lane->idle))
+        return (struct pool_step){0};
+    struct list *link = configured()->server_round_robin ? lane->idle.next : lane->idle.previous;
+    struct seat *seat = CONTAINER_OF(link, struct seat, link);
+    const char *reason = reason_to_retire(seat, now);
+    if (reason != NULL)
+        return retire(seat, reason, now);
+
+    struct lane *neediest = neediest_lane(lane);
+    if (neediest == NULL)
+        return (struct pool_step){0};
+    if (neediest != lane) {
+        seat_enter_locked(seat, SEAT_MOVING);
+        seat->lane = neediest;
+        neediest->moving_in++;
+        return (struct pool_step){.kind = STEP_MOVE, .seat = seat};
+    }
+    if (needs_check(seat, now))
+        return with_seat(STEP_CHECK, seat, NULL);
+    struct pool_step step = with_seat(STEP_ASSIGN, seat, NULL);
+    step.waiter = CONTAINER_OF(lane->waiters.next, struct waiter, link);
+    dequeue_locked(lane, step.waiter);
+    return step;
+}
+
+static struct pool_step fail(struct lane *lane, struct list *link, const struct error *error)
+{
+    struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
+    dequeue_locked(lane, waiter);
+    return (struct pool_step){.kind = STEP_FAIL, .waiter = waiter, .error = error_copy(error)};
+}
+
+static struct pool_step fail_from_memory(struct lane *lane, struct list *link)
+{
+    const struct pool_failure *failure = &lane->pool->failure;
+    if (failure->definite)
+        return fail(lane, link, failure->error);
+    char *message = xasprintf("server login has been failing, cached error: %s (server_login_retry)",
+                              failure->error->message);
+    struct pool_step step =
+        fail(lane, link, &(struct error){.code = failure->error->code, .message = message});
+    free(message);
+    return step;
+}
+
+static struct pool_step refuse_waiter(struct lane *lane, uint64_t now)
+{
+    const struct pool *pool = lane->pool;
+    const struct pool_failure *failure = &pool->failure;
+    struct list *first = lane->waiters.next, *last = lane->waiters.previous;
+    if (registry.shutdown == SHUTDOWN_WAIT_FOR_SERVERS)
+        return fail(lane, first,
+                    &(struct error){.code = SQLSTATE_ADMIN_SHUTDOWN, .message = "server shutting down"});
+    if (failure->error == NULL || pool_size_in_use(pool) > pool->seats[SEAT_LOGIN] ||
+        database_closed_since(pool->key.database) != 0)
+        return (struct pool_step){0};
+
+    bool hopeless = failure->definite || clock_since(now, failure->first_at) >= PATIENCE_WITH_FAILURE;
+    if (hopeless && CONTAINER_OF(first, struct waiter, link)->since <= failure->last_at)
+        return fail(lane, first, failure->error);
+    if (now < failure->retry_at && CONTAINER_OF(last, struct waiter, link)->since > failure->last_at)
+        return fail_from_memory(lane, last);
+    return (struct pool_step){0};
+}
+
+static bool is_short_of_connections(const struct pool *pool, uint64_t now)
+{
+    int coming = pool->seats[SEAT_IDLE] + pool->seats[SEAT_LOGIN] + pool->seats[SEAT_MOVING];
+    if (pool->waiting <= coming)
+        return false;
+    return pool->waiting > coming + pool->seats[SEAT_TESTED] ||
+           clock_since(now, pool_oldest_wait(pool)) >= PATIENCE_WITH_ERRANDS;
+}
+
+static bool may_use_reserve(const struct pool *pool, uint64_t now)
+{
+    return pool->waiting > 0 &&
+           pool_size_in_use(pool) - pool->limits.pool_size < pool->limits.reserve_pool_size &&
+           clock_expired(now, pool_oldest_wait(pool), configured()->reserve_pool_timeout);
+}
+
+static bool is_full(const struct pool *pool)
+{
+    return pool->limits.pool_size > 0 && pool_size_in_use(pool) >= pool->limits.pool_size;
+}
+
+static bool may_try_login(const struct pool *pool, uint64_t now)
+{
+    return pool->key.database->entry != NULL && database_closed_since(pool->key.database) == 0 &&
+           now >= pool->failure.retry_at && now >= pool->ask_again_at &&
+           pool->seats[SEAT_LOGIN] < (pool->failure.error ? 1 : MAX_PARALLEL_LOGINS);
+}
+
+/* Drops the lock while it asks the budget. */
+static struct pool_step grow(struct pool *pool, uint64_t now)
+{
+    bool from_reserve = is_full(pool);
+    if (from_reserve && !may_use_reserve(pool, now))
+        return (struct pool_step){0};
+    bool needed = is_short_of_connections(pool, now);
+    if (!(needed || (pool->spares_wanted > 0 && !from_reserve)) || !may_try_login(pool, now))
+        return (struct pool_step){0};
+
+    pool->seats[SEAT_LOGIN]++;
+    pool->spares_wanted -= pool->spares_wanted > 0;
+    pthread_mutex_unlock(&pool->lock);
+    bool granted = budget_claim(pool, needed, now);
+    if (granted && from_reserve)
+        log_write(LEVEL_WARNING, "%s/%s: taking connection from reserve_pool", pool->key.database->name,
+                  pool->key.user->name);
+    pthread_mutex_lock(&pool->lock);
+    pool->ask_again_at = !granted && needed ? now + BUDGET_RETRY_PAUSE : 0;
+    if (!granted) {
+        pool->seats[SEAT_LOGIN]--;
+        pool->spares_wanted = 0;
+    }
+    return (struct pool_step){.kind = granted ? STEP_OPEN : STEP_NONE};
+}
+
+/* Idle connections elsewhere move only when their own worker sends them. */
+static void call_idle_lanes(const struct lane *own)
+{
+    struct pool *pool = own->pool;
+    int wanted = own->waiting - own->moving_in;
+    for (unsigned i = 0; i < worker_count && wanted > 0 && pool->seats[SEAT_IDLE] > 0; i++) {
+        if (!list_empty(&pool->lanes[i].idle)) {
+            worker_post(i, &pool->lanes[i].called);
+            wanted--;
+        }
+    }
+}
+
+struct pool_step pool_next_step(struct lane *lane, uint64_t now)
+{
+    struct pool *pool = lane->pool;
+    pthread_mutex_lock(&pool->lock);
+    struct pool_step step = use_idle_seat(lane, now);
+    if (step.kind == STEP_NONE && lane->waiting > 0)
+        step = refuse_waiter(lane, now);
+    if (step.kind == STEP_NONE && (pool->waiting > 0 || pool->spares_wanted > 0))
+        step = grow(pool, now);
+    if (step.kind == STEP_NONE)
+        call_idle_lanes(lane);
+    pthread_mutex_unlock(&pool->lock);
+    return step;
+}
+
+struct pool_step seat_sweep(struct seat *seat, uint64_t now)
+{
+    struct pool *pool = seat->lane->pool;
+    struct pool_step step = {0};
+    pthread_mutex_lock(&pool->lock);
+    const char *reason = reason_to_retire(seat, now);
+    if (reason != NULL)
+        step = retire(seat, reason, now);
+    else if (clock_expired(now, seat->used_at, configured()->server_idle_timeout) &&
+             pool_size_in_use(pool) > pool->limits.min_pool_size)
+        step = with_seat(STEP_CLOSE, seat, "server idle timeout");
+    else if (configured()->server_check_delay > 0 && needs_check(seat, now))
+        step = with_seat(STEP_CHECK, seat, NULL);
+    pthread_mutex_unlock(&pool->lock);
+    return step;
+}
+
+bool seat_pin_blocks(struct seat *seat, uint64_t now, bool *evict)
+{
+    struct pool *pool = seat->lane->pool;
+    pthread_mutex_lock(&pool->lock);
+    const struct pool_limits *limits = &pool->limits;
+    int most = limits->pool_size + (configured()->reserve_pool_timeout > 0 ? limits->reserve_pool_size : 0);
+    bool cannot_grow = (limits->pool_size > 0 && pool->pinned >= most) || pool->ask_again_at != 0;
+    bool blocks = pool->waiting > 0 && pool->pinned == pool_size_in_use(pool) && cannot_grow;
+    *evict = false;
+    list_each(link, &pool->idle_pins) {
+        const struct seat *longest_idle = CONTAINER_OF(link, struct seat, link);
+        if (longest_idle->pin_is_evictable) {
+            *evict = blocks && longest_idle == seat &&
+                     clock_expired(now, seat->used_at, configured()->pin_idle_timeout);
+            break;
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return blocks;
+}

@@ -1,0 +1,278 @@
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "connection.h"
+#include "exchange.h"
+#include "forward.h"
+#include "idle.h"
+#include "link.h"
+#include "login.h"
+#include "relay.h"
+#include "subscriptions.h"
+#include "util/random.h"
+
+/* How long the work of a client that has left may run on. PostgreSQL would finish it, and clients count on
+ * that for a last short statement; a long one only holds a connection for nobody. */
+#define LEAVING_GRACE MILLISECONDS(500)
+
+struct roster client_rosters[MAX_WORKERS + 1];
+_Atomic int client_count;
+
+uint64_t next_connection_id(void)
+{
+    static _Atomic uint64_t last;
+    return atomic_fetch_add_explicit(&last, 1, memory_order_relaxed) + 1;
+}
+
+struct client *client_find(uint32_t number, uint64_t id)
+{
+    struct client *client = roster_get(&client_rosters[worker_index], number);
+    return client != NULL && client->id == id ? client : NULL;
+}
+
+const char *client_database_name(const struct client *client)
+{
+    return client->lane ? client_database(client)->name : client->login ? client->login->database : NULL;
+}
+
+const char *client_user_name(const struct client *client)
+{
+    return client->user ? client->user->name : client->login ? client->login->user : NULL;
+}
+
+struct server *client_server(const struct client *client)
+{
+    return client->server;
+}
+
+uint64_t client_query_started_at(const struct client *client)
+{
+    return client->exchange ? client->exchange->query_started_at : 0;
+}
+
+void client_log(const struct client *client, enum log_level level, const char *format, ...)
+{
+    char message[1024], address[ADDRESS_TEXT_SIZE];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    const char *database = client_database_name(client), *user = client_user_name(client);
+    log_write(level, "C-%p: %s/%s@%s %s", (const void *)client, database ? database : "(nodb)",
+              user ? user : "(nouser)", address_text(&client->remote, address), message);
+}
+
+void client_report(struct client *client, const struct settings *reported)
+{
+    if (reported == client->reported)
+        return;
+    settings_put_changes(client_output(client), client->reported, reported);
+    settings_replace(&client->reported, settings_ref(reported));
+    client->dialect =
+        sql_dialect_of(settings_get(reported, "client_encoding"), settings_get(reported, "server_encoding"),
+                       settings_get(reported, "standard_conforming_strings"));
+}
+
+bool client_can_be_told(const struct client *client)
+{
+    return client->server == NULL || client->server->streaming == 0 || client->server->streaming_hidden;
+}
+
+static void disconnect(struct client *client)
+{
+    enum client_state state = client->state;
+    if (state == CLIENT_WAITING)
+        pool_dequeue(client->lane, &client->exchange->waiter);
+    if (state == CLIENT_CONSOLE)
+        console->closed(client->login->console);
+    client->state = CLIENT_CLOSED;
+    if (client->server != NULL)
+        link_abandon(client->server);
+    exchange_end(client);
+    subscriptions_drop(client);
+    if (client->lane != NULL)
+        registry_dismiss(client->lane->pool, client->user);
+    client_count--;
+    if (client->counted)
+        registry.clients--;
+    roster_remove(&client_rosters[worker_index], client->number);
+    stream_close(&client->stream);
+}
+
+static void log_closing(const struct client *client, const char *reason)
+{
+    if (reason != NULL && configured()->log_disconnections)
+        client_log(client, LEVEL_LOG, "closing because: %s (age=%llus)", reason,
+                   (unsigned long long)(clock_since(worker_now(), client->connected_at) / SECONDS(1)));
+}
+
+void client_close(struct client *client, const char *reason)
+{
+    if (client->state == CLIENT_CLOSED)
+        return;
+    log_closing(client, reason);
+    disconnect(client);
+}
+
+void client_fail(struct client *client, const struct error *error)
+{
+    if (client->state == CLIENT_CLOSED)
+        return;
+    log_closing(client, error->message);
+    if (configured()->log_pooler_errors)
+        client_log(client, LEVEL_WARNING, "pooler error: %s", error->message);
+    if (client_can_be_told(client))
+        put_error(client_output(client), "FATAL", error);
+    disconnect(client);
+}
+
+void client_fail_with(struct client *client, const char *code, const char *message)
+{
+    client_fail(client, &(struct error){.code = code, .message = message});
+}
+
+static void close_after_leaving(struct client *client)
+{
+    bool silent = client->request_at == 0;
+    client_close(client, silent                 ? NULL
+                         : client->said_goodbye ? "client close request"
+                                                : "client unexpected eof");
+}
+
+static void on_grace_over(struct alarm *alarm)
+{
+    close_after_leaving(CONTAINER_OF(alarm, struct exchange, grace)->client);
+}
+
+/* Returns whether its server still has work of the client's that is worth waiting for. */
+static bool let_work_finish(struct client *client)
+{
+    struct server *server = client->server;
+    if (client->exchange == NULL || server == NULL || client->state == CLIENT_IDLE ||
+        (server->replies.count == 0 && server->state == SERVER_READY))
+        return false;
+    server_ask_for_replies(server);
+    if (!alarm_is_set(&client->exchange->grace)) {
+        alarm_init(&client->exchange->grace, on_grace_over);
+        alarm_set(&client->exchange->grace, worker_now() + LEAVING_GRACE);
+    }
+    return true;
+}
+
+/* Returns whether the client needs more input to go on. */
+static bool take_input(struct client *client)
+{
+    switch (client->state) {
+    case CLIENT_LOGIN:
+        return login_input(client);
+    case CLIENT_IDLE:
+        return idle_input(client);
+    case CLIENT_ACTIVE:
+        return forward_input(client);
+    case CLIENT_CONSOLE:
+        return console->input(client->login->console);
+    default:
+        return false;
+    }
+}
+
+void client_proceed(struct client *client)
+{
+    bool needs_input;
+    uint8_t state;
+    do {
+        state = client->state;
+        needs_input = take_input(client);
+    } while (client->state != state && !client->stream.detached);
+    if (client->stream.detached)
+        return;
+
+    if (client->leaving && !let_work_finish(client))
+        close_after_leaving(client);
+    else
+        stream_pause(&client->stream, !needs_input && stream_input(&client->stream).size >= INPUT_BACKLOG);
+}
+
+static struct client *client_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct client, stream);
+}
+
+static void on_input(struct stream *stream)
+{
+    client_of(stream)->request_at = client_of(stream)->active_at = worker_now();
+    client_proceed(client_of(stream));
+}
+
+static void on_hung_up(struct stream *stream)
+{
+    client_of(stream)->leaving = true;
+    client_proceed(client_of(stream));
+}
+
+static void on_ended(struct stream *stream, int error)
+{
+    (void)error;
+    on_hung_up(stream);
+}
+
+static void on_drained(struct stream *stream)
+{
+    struct client *client = client_of(stream);
+    if (client->server != NULL)
+        stream_pause(&client->server->stream, false);
+    client_proceed(client);
+}
+
+static void on_arrived_at_console(struct task *task)
+{
+    struct client *client = CONTAINER_OF(task, struct login, move)->client;
+    client->number = roster_add(&client_rosters[worker_index], client);
+    stream_attach(&client->stream);
+    client->state = CLIENT_CONSOLE;
+    client->login->console = console->opened(client, client->login->admin);
+    login_greet_console(client);
+    client_proceed(client);
+}
+
+void client_move_to_console(struct client *client)
+{
+    list_remove(&client->login->link);
+    roster_remove(&client_rosters[worker_index], client->number);
+    stream_detach(&client->stream);
+}
+
+static void on_released(struct stream *stream)
+{
+    struct client *client = client_of(stream);
+    if (client->state != CLIENT_CLOSED) {
+        task_init(&client->login->move, on_arrived_at_console);
+        worker_post(worker_count, &client->login->move);
+        return;
+    }
+    login_free(client);
+    settings_unref(client->startup);
+    settings_unref(client->settings);
+    settings_unref(client->reported);
+    statement_unref(client->unnamed);
+    prepared_clear(&client->prepared);
+    free(client);
+}
+
+void client_accept(int fd, const struct address *remote, const struct address *local)
+{
+    static const struct stream_events events = {on_input, on_ended, on_drained, on_hung_up, on_released};
+    struct client *client = xmalloc(sizeof *client);
+    *client = (struct client){
+        .number = roster_add(&client_rosters[worker_index], client),
+        .cancel_secret = random_u32(),
+        .id = next_connection_id(),
+        .connected_at = worker_now(),
+        .remote = *remote,
+        .local = *local,
+    };
+    client_count++;
+    login_begin(client);
+    stream_open(&client->stream, fd, false, &events);
+}

@@ -1,0 +1,53 @@
+/* The life of connections, for the rest of the proxy. */
+#pragma once
+
+#include "proxy/proxy.h"
+#include "proxy/server.h"
+
+/* Input beyond this is left to the kernel while the client cannot go on. */
+enum {
+    INPUT_BACKLOG = 64 * 1024
+};
+
+extern const struct console_hooks *console;
+
+uint64_t next_connection_id(void);
+
+void client_accept(int fd, const struct address *remote, const struct address *local);
+/* Lets the control thread take over an authenticated console client. */
+void client_move_to_console(struct client *client);
+/* NULL if that client has gone. */
+struct client *client_find(uint32_t number, uint64_t id);
+/* Tells the client of changes, and adopts the values. */
+void client_report(struct client *client, const struct settings *reported);
+/* The client's stream is between messages, so the pooler may write one of its own. */
+bool client_can_be_told(const struct client *client);
+
+static inline struct buffer *client_output(struct client *client)
+{
+    return stream_output(&client->stream);
+}
+
+static inline struct database *client_database(const struct client *client)
+{
+    return client->lane->pool->key.database;
+}
+
+static inline struct buffer *server_output(struct server *server)
+{
+    return stream_output(&server->stream);
+}
+
+/* For a seat that the pool has granted. `options` go into the startup packet. */
+struct server *server_open(struct lane *lane, enum seat_state state, const struct settings *options);
+/* Closes the connection and opens another in its seat, for the same client. */
+struct server *server_replace(struct server *server, const struct settings *options);
+void server_attach_socket(struct server *server, int fd);
+/* Ends its client too, if that would lose anything. Safe to repeat; the memory lasts until the end of the
+ * turn. */
+void server_close(struct server *server, const char *reason);
+/* Likewise, and gives the client this error. */
+void server_fail(struct server *server, const struct error *error);
+void server_move(struct server *server);
+/* Frees a closed server if nothing holds it any longer. */
+void server_reap(struct server *server);

@@ -1,0 +1,81 @@
+#include "exchange.h"
+
+#include <stdlib.h>
+
+#include "commands.h"
+#include "subscriptions.h"
+#include "wire/writer.h"
+
+enum {
+    MAX_SPARES = 1024
+};
+
+/* Each transaction needs one, so a worker reuses them. */
+static _Thread_local struct exchange *spares[MAX_SPARES];
+static _Thread_local unsigned spare_count;
+
+struct exchange *exchange_begin(struct client *client)
+{
+    if (client->exchange != NULL)
+        return client->exchange;
+    struct exchange *exchange = spare_count > 0 ? spares[--spare_count] : xmalloc(sizeof *exchange);
+    *exchange = (struct exchange){.client = client, .started_at = worker_now()};
+    list_init(&exchange->begin_timer.link);
+    list_init(&exchange->grace.link);
+    client->exchange = exchange;
+    return exchange;
+}
+
+void exchange_rewind(struct exchange *exchange)
+{
+    exchange->retained = exchange->effects = exchange->expected = 0;
+    exchange->held_back = exchange->barrier = exchange->resuming = exchange->help_failed = false;
+    exchange->channels_lent = exchange->batch_open = false;
+    statement_replace(&exchange->unnamed_in_batch, NULL);
+    commands_unbind_all(exchange);
+    if (readback_wanted(&exchange->readback) || exchange->readback.asked_for != NULL)
+        readback_free(&exchange->readback);
+}
+
+void exchange_end(struct client *client)
+{
+    struct exchange *exchange = client->exchange;
+    if (exchange == NULL)
+        return;
+    exchange_rewind(exchange);
+    alarm_clear(&exchange->begin_timer);
+    alarm_clear(&exchange->grace);
+    client->exchange = NULL;
+    if (spare_count < MAX_SPARES)
+        spares[spare_count++] = exchange;
+    else
+        free(exchange);
+}
+
+static void count_query(struct client *client, char status)
+{
+    struct exchange *exchange = client->exchange;
+    struct stats *stats = &client->lane->stats;
+    uint64_t now = worker_now();
+    exchange->ready_at = now;
+    if (exchange->query_started_at == 0)
+        return;
+    stats->of[STAT_QUERIES]++;
+    stats->of[STAT_QUERY_TIME] += clock_since(now, exchange->query_started_at);
+    if (status == 'I') {
+        stats->of[STAT_TRANSACTIONS]++;
+        stats->of[STAT_TRANSACTION_TIME] += clock_since(now, exchange->started_at);
+        exchange->started_at = now;
+    }
+    bool more_in_flight = client->server != NULL && client->server->replies.count > 0;
+    exchange->query_started_at = more_in_flight ? now : 0;
+}
+
+void client_ready(struct client *client, char status)
+{
+    if (client->exchange != NULL)
+        count_query(client, status);
+    if (status == 'I' && client->subscriptions != NULL)
+        subscriptions_deliver(client);
+    put_ready(client_output(client), status);
+}

@@ -1,0 +1,96 @@
+/* What a client needs from the first byte of a transaction to its end. */
+#pragma once
+
+#include "connection.h"
+#include "session/readback.h"
+#include "wire/reader.h"
+
+/* A longer request is sent without knowing all of it. */
+enum {
+    MAX_EXAMINED_MESSAGES = 15
+};
+
+/* The first request in a client's input: a Query, or messages up to a Sync. */
+struct request {
+    uint32_t size;    /* 0 unless all of it is there */
+    uint32_t effects; /* of its statements, as in struct exchange */
+    uint32_t expected;
+    uint32_t history; /* the slot of the last of them */
+    uint8_t statements;
+    char types[MAX_EXAMINED_MESSAGES + 1]; /* of its messages, as a string */
+    bool has_shape; /* its first message is a Query or Parse with this shape, and is still unsent */
+    struct sql_shape shape;
+};
+
+enum pending_begin {
+    BEGIN_NONE,
+    BEGIN_DEFERRED, /* answered, and not yet sent */
+    BEGIN_ABORTED,  /* and then the pooler failed a request */
+};
+
+struct exchange {
+    struct client *client;
+    struct waiter waiter;
+    struct request request;
+    struct alarm begin_timer;
+    struct alarm grace; /* for a client that has left */
+    enum pending_begin begin;
+    uint8_t attempts; /* on servers that could not be prepared */
+
+    uint64_t started_at;
+    uint64_t query_started_at; /* 0 while no query waits or runs */
+    uint64_t ready_at;         /* of the last ReadyForQuery */
+    bool wait_noticed;
+
+    uint32_t retained;  /* input that has been sent, but is kept until the prelude is confirmed */
+    uint32_t streaming; /* the rest of a message that is passing through */
+    uint32_t batch;     /* counts its Syncs and Queries */
+    bool batch_open;    /* it has sent messages since the last of those */
+    bool held_back;     /* nothing more is sent until the prelude is confirmed */
+    bool barrier;       /* nothing more is sent until all replies are in */
+    bool resuming;      /* the pooler has done something for the next message, which is still unsent */
+    bool help_failed;   /* and that failed, so the message fails too */
+    const struct error *refusal; /* or it showed that the message has to fail with this */
+    bool cancel_sent;            /* to its server */
+    bool awaits_subscriptions;
+    bool ready_withheld; /* until its subscriptions are in force */
+
+    uint32_t effects;   /* what its statements may have done */
+    uint32_t expected;  /* and what they do as far as is known, which is enough to tune by */
+    bool undone;        /* an error or a rollback may have undone something */
+    bool channels_lent; /* its server listens to its channels */
+    enum {
+        SEQUENCE_UNUSED,
+        SEQUENCE_ADVANCED,
+        SEQUENCE_READ
+    } sequence_use; /* the latest */
+    uint64_t private_context;
+    struct readback readback;
+
+    const struct statement *unnamed_in_batch; /* parsed in this batch, perhaps not yet confirmed */
+    uint32_t unnamed_changes;                 /* in flight */
+    bool unnamed_is_oversized;                /* so only this server has it */
+    bool has_undescribed;                     /* statements made by SQL's PREPARE */
+    struct commands *bound_commands;          /* portals that run them */
+};
+
+/* Returns the one in progress, if there is one. */
+struct exchange *exchange_begin(struct client *client);
+void exchange_end(struct client *client);
+/* Forgets what was sent, so that the retained input can go to another server. */
+void exchange_rewind(struct exchange *exchange);
+
+static inline struct bytes client_unsent(const struct client *client)
+{
+    return bytes_after(stream_input(&client->stream), client->exchange ? client->exchange->retained : 0);
+}
+
+/* What the client has been told of its transaction, while no server has one for it. */
+static inline char client_local_status(const struct client *client)
+{
+    enum pending_begin begin = client->exchange ? client->exchange->begin : BEGIN_NONE;
+    return begin == BEGIN_NONE ? 'I' : begin == BEGIN_DEFERRED ? 'T' : 'E';
+}
+
+/* Sends ReadyForQuery, after the notifications that were waiting for it, and keeps the statistics. */
+void client_ready(struct client *client, char status);

@@ -1,0 +1,272 @@
+#include "idle.h"
+
+#include <stdlib.h>
+
+#include "commands.h"
+#include "forward.h"
+#include "link.h"
+#include "request.h"
+#include "sequences.h"
+#include "wire/writer.h"
+
+/* A BEGIN that nothing follows goes alone after this long, so that timeouts and now() behave. */
+#define BEGIN_DELAY MILLISECONDS(3)
+
+const struct error canceled_by_user = {
+    .code = SQLSTATE_QUERY_CANCELED,
+    .message = "canceling statement due to user request",
+};
+
+static void end_request(struct client *client)
+{
+    client_ready(client, client_local_status(client));
+    if (client_local_status(client) == 'I')
+        exchange_end(client);
+}
+
+void idle_fail_request(struct client *client, const struct error *error)
+{
+    struct exchange *exchange = client->exchange;
+    struct message message;
+    if (exchange->query_started_at == 0 || !message_peek(stream_input(&client->stream), &message))
+        return;
+    if (client->state == CLIENT_WAITING)
+        pool_dequeue(client->lane, &exchange->waiter);
+    client->state = CLIENT_IDLE;
+    /* Or the rest of the transaction would commit without this request. */
+    if (exchange->begin != BEGIN_NONE || (exchange->request.expected & SQL_BEGINS))
+        exchange->begin = BEGIN_ABORTED;
+    put_error(client_output(client), "ERROR", error);
+    client_discard(client, &message);
+    if (message.type == 'Q' || message.type == 'F')
+        end_request(client);
+    else
+        client->skipping = true;
+}
+
+static bool close_locally(struct client *client, const struct message *message)
+{
+    struct reader reader = reader_over(message_body(message));
+    char kind = reader_byte(&reader);
+    const char *name = reader_cstring(&reader);
+    bool server_may_know =
+        client->server != NULL && (client->mode == POOL_SESSION || client->server->pins != 0);
+    if (!reader_finished(&reader) || server_may_know || (kind != 'S' && kind != 'P'))
+        return false;
+    struct prepared *prepared = prepared_find(client->prepared, name);
+    if (kind == 'S' && name[0] == '\0')
+        statement_replace(&client->unnamed, NULL);
+    else if (kind == 'S' && prepared != NULL)
+        prepared_remove(&client->prepared, prepared);
+    put_empty_message(client_output(client), '3');
+    return true;
+}
+
+/* Messages that need no server. */
+static bool answer_message(struct client *client, const struct message *message)
+{
+    char type = message->type;
+    if (!client->skipping && type != 'S' && type != 'H' && type != 'd' && type != 'c' && type != 'f' &&
+        (type != 'C' || !message_complete(message) || !close_locally(client, message)))
+        return false;
+    client_discard(client, message);
+    if (type == 'S') {
+        client->skipping = false;
+        end_request(client);
+    }
+    return true;
+}
+
+static void on_begin_due(struct alarm *alarm)
+{
+    struct client *client = CONTAINER_OF(alarm, struct exchange, begin_timer)->client;
+    client->exchange->request = (struct request){0};
+    link_wait(client);
+}
+
+static void discard_request(struct client *client)
+{
+    struct message request = {.size = client->exchange->request.size};
+    request.bytes = bytes_first(stream_input(&client->stream), request.size);
+    client_discard(client, &request);
+    end_request(client);
+}
+
+/* The statement of a request that starts with a Parse of one that has no parameters and no rows. */
+static const struct statement *parse_plain(const struct client *client, const struct message *message,
+                                           const char **name)
+{
+    struct reader reader = reader_over(message_body(message));
+    *name = reader_cstring(&reader);
+    struct bytes definition = reader.left, text = reader_text(&reader);
+    if (reader_u16(&reader) != 0 || !reader_finished(&reader))
+        return NULL;
+    const struct statement *parsed = statement_new(definition, text.size, client->exchange->request.shape);
+    const struct statement *described = statement_described(parsed, bytes_after(definition, text.size + 1),
+                                                            statement_row_shape(bytes_of("")));
+    statement_unref(parsed);
+    return described;
+}
+
+static bool binds_and_runs_unnamed(struct bytes messages, struct buffer *replies)
+{
+    for (struct message message; message_peek(messages, &message) && message.type != 'S';
+         messages = bytes_after(messages, message.size)) {
+        struct reader reader = reader_over(message_body(&message));
+        bool plain = message.type != 'D' || reader_byte(&reader) == 'P';
+        plain = plain && reader_text(&reader).size == 0;
+        if (message.type == 'B') {
+            plain = plain && reader_text(&reader).size == 0 && reader_u32(&reader) == 0; /* no parameters */
+            uint16_t formats = reader_u16(&reader);
+            plain = plain && formats <= 1 && (formats == 0 || reader_u16(&reader) <= 1);
+        } else if (message.type == 'E') {
+            reader_u32(&reader);
+        }
+        if (!plain || !reader_finished(&reader))
+            return false;
+        if (message.type != 'E')
+            put_empty_message(replies, message.type == 'B' ? '2' : 'n');
+    }
+    return true;
+}
+
+static bool answer_extended_begin(struct client *client, const struct message *parse)
+{
+    struct buffer replies = {0};
+    const char *name;
+    const struct statement *statement = parse_plain(client, parse, &name);
+    bool plain = statement != NULL && name[0] == '\0' &&
+                 binds_and_runs_unnamed(bytes_after(stream_input(&client->stream), parse->size), &replies);
+    if (plain) {
+        statement_replace(&client->unnamed, statement_ref(statement));
+        put_empty_message(client_output(client), '1');
+        buffer_append_bytes(client_output(client), buffer_bytes(&replies));
+    }
+    statement_unref(statement);
+    buffer_free(&replies);
+    return plain;
+}
+
+/* Saves the server a round trip, and the client holds no connection while it takes one. */
+static bool defer_begin(struct client *client, const struct message *first)
+{
+    struct exchange *exchange = client->exchange;
+    const char *types = exchange->request.types;
+    if (strcmp(types, "Q") == 0 && strlen(first->bytes.data + HEADER_SIZE) == first->size - HEADER_SIZE - 1)
+        statement_replace(&client->unnamed, NULL);
+    else if ((strcmp(types, "PBES") != 0 && strcmp(types, "PBDES") != 0) ||
+             !answer_extended_begin(client, first))
+        return false;
+    put_text_message(client_output(client), 'C',
+                     exchange->request.shape.form == SQL_FORM_BEGIN ? "BEGIN" : "START TRANSACTION");
+    exchange->begin = BEGIN_DEFERRED;
+    alarm_init(&exchange->begin_timer, on_begin_due);
+    alarm_set(&exchange->begin_timer, worker_now() + BEGIN_DELAY);
+    return true;
+}
+
+/* A client that prepares its BEGIN and blocks for the answer may be holding up, in the same thread, the
+ * transactions that fill the pool. */
+static bool prepare_begin(struct client *client, const struct message *parse)
+{
+    const char *name;
+    const struct statement *statement = parse_plain(client, parse, &name);
+    if (statement == NULL || name[0] == '\0' || prepared_find(client->prepared, name) != NULL ||
+        !prepared_fits(client->prepared, statement->definition_size)) {
+        statement_unref(statement);
+        return false;
+    }
+    prepared_add(&client->prepared, name, statement);
+    client->lane->stats.of[STAT_CLIENT_PARSES]++;
+    put_empty_message(client_output(client), '1');
+    return true;
+}
+
+static bool deallocate_locally(struct client *client, const struct message *query)
+{
+    struct reader reader = reader_over(message_body(query));
+    struct bytes text = reader_text(&reader);
+    char *name = reader_finished(&reader) ? commands_lone_deallocate(client, text) : NULL;
+    struct prepared *prepared = name ? prepared_find(client->prepared, name) : NULL;
+    free(name);
+    if (prepared == NULL)
+        return false;
+    prepared_remove(&client->prepared, prepared);
+    statement_replace(&client->unnamed, NULL);
+    put_text_message(client_output(client), 'C', "DEALLOCATE");
+    return true;
+}
+
+/* Whole requests that need no server. */
+static bool answer_request(struct client *client, const struct message *first)
+{
+    const struct exchange *exchange = client->exchange;
+    const struct request *request = &exchange->request;
+    if (client->mode == POOL_SESSION || exchange->begin != BEGIN_NONE || request->size == 0)
+        return false;
+    bool answered = false;
+    if (first->type == 'Q' && (request->expected & SQL_HAS_COMMANDS))
+        answered = client->prepared != NULL && deallocate_locally(client, first);
+    else if (!request->has_shape || request->shape.form == SQL_FORM_OTHER)
+        answered = false;
+    else if (strcmp(request->types, "PS") == 0)
+        answered = prepare_begin(client, first);
+    else if (client->mode == POOL_TRANSACTION && client->server == NULL)
+        answered = defer_begin(client, first);
+    if (answered)
+        discard_request(client);
+    return answered;
+}
+
+static enum progress take_request(struct client *client, const struct message *first)
+{
+    struct exchange *exchange = exchange_begin(client);
+    exchange->query_started_at = worker_now();
+    exchange->wait_noticed = false;
+    alarm_clear(&exchange->begin_timer);
+    if (client->mode == POOL_SESSION && client->server != NULL) {
+        link_start(client->server);
+        return BLOCKED;
+    }
+    request_examine(client);
+    if (client->cancel_pending) {
+        client->cancel_pending = false;
+        idle_fail_request(client, &canceled_by_user);
+        return MOVED_ON;
+    }
+    if (answer_request(client, first))
+        return MOVED_ON;
+    if (client->server != NULL && sequences_hold_is_unfair(client))
+        link_release(client->server);
+    if (client->server != NULL)
+        link_start(client->server);
+    else
+        link_wait(client);
+    return BLOCKED;
+}
+
+static enum progress take_next(struct client *client)
+{
+    struct message message;
+    if (!client_finish_discarding(client) || !message_peek(stream_input(&client->stream), &message))
+        return NEEDS_INPUT;
+    if (stream_congested(&client->stream) || !client_can_be_told(client) ||
+        !client_message_valid(client, &message))
+        return BLOCKED;
+    if (message.type == 'X') {
+        client->leaving = client->said_goodbye = true;
+        return BLOCKED;
+    }
+    if (answer_message(client, &message))
+        return MOVED_ON;
+    return client_message_ready(client, &message) ? take_request(client, &message) : NEEDS_INPUT;
+}
+
+bool idle_input(struct client *client)
+{
+    enum progress progress;
+    do
+        progress = take_next(client);
+    while (progress == MOVED_ON);
+    return progress == NEEDS_INPUT;
+}

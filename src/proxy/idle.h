@@ -1,0 +1,11 @@
+/* A client between transactions: what the pooler answers itself, and when it takes a server. */
+#pragma once
+
+#include "exchange.h"
+
+/* Returns whether it needs more input. */
+bool idle_input(struct client *client);
+/* Fails the request of a client that is idle or waiting, as its server would have. */
+void idle_fail_request(struct client *client, const struct error *error);
+
+extern const struct error canceled_by_user;

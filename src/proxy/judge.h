@@ -1,0 +1,39 @@
+/* What a client's statements may do, remembered by fingerprint and trusted as far as the catalog is. */
+#pragma once
+
+#include "exchange.h"
+
+#define SETS_FOR_SESSION (SQL_SETS_NAMED | SQL_SETS_CUSTOM | SQL_SETS_ANY)
+
+/* What this worker has seen of one fingerprint in one database. A slot may be reused at any look-up. */
+struct history {
+    struct hash128 key;
+    uint64_t first_run_at;
+    uint32_t effects;
+    uint32_t catalog_serial;
+    uint32_t last_used;
+    uint8_t vain_holds;   /* times that its client kept the server for a lastval() that never came */
+    bool asked_for_value; /* lastval() or currval() has followed it */
+};
+
+struct judgement {
+    uint32_t effects;  /* what must be assumed */
+    uint32_t expected; /* what the latest catalog says, trusted or not */
+    bool trusted;
+    struct history *history;
+};
+
+struct judgement judge(struct client *client, struct bytes text, const struct sql_shape *shape);
+/* With its lists, which are empty unless the effects include SQL_TEXT_MATTERS. */
+void judge_thoroughly(const struct client *client, struct bytes text, struct sql_verdict *verdict);
+
+/* Adds to the exchange a statement that is about to run. `bind` is the body of its Bind from the parameter
+ * formats on, or empty. Returns whether it has commands. */
+bool note_statement(struct client *client, struct bytes text, const struct sql_shape *shape,
+                    struct bytes bind);
+/* Likewise for something that cannot be read. */
+void note_unknown(struct client *client);
+
+uint32_t history_slot(const struct history *history);
+/* NULL for slot 0. */
+struct history *history_at(uint32_t slot);

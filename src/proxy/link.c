@@ -1,0 +1,155 @@
+#include "link.h"
+
+#include "cancel.h"
+#include "login.h"
+#include "prelude.h"
+#include "upkeep.h"
+
+void link_wait(struct client *client)
+{
+    struct exchange *exchange = client->exchange;
+    if (exchange->attempts == 0)
+        exchange->waiter.since = worker_now();
+    client->state = CLIENT_WAITING;
+    pool_enqueue(client->lane, &exchange->waiter);
+}
+
+void link_assign(struct server *server, struct client *client)
+{
+    struct stats *stats = &client->lane->stats;
+    if (client->login == NULL) {
+        stats->of[STAT_ASSIGNMENTS]++;
+        stats->of[STAT_WAIT_TIME] += clock_since(worker_now(), client->exchange->waiter.since);
+    }
+    server->client = client;
+    server->assigned_at = worker_now();
+    client->server = server;
+    link_start(server);
+}
+
+void link_start(struct server *server)
+{
+    struct client *client = server->client;
+    struct exchange *exchange = client->exchange;
+    client->state = CLIENT_ACTIVE;
+    exchange->resuming = true;
+    if (server->in_session)
+        return;
+
+    const struct settings *options;
+    if (prelude_is_impossible(server, &options))
+        server = server_replace(server, options);
+    settings_unref(options);
+    if (server->state != SERVER_READY)
+        return;
+
+    seat_enter(&server->seat, SEAT_ACTIVE);
+    if (client->login != NULL) {
+        login_try_parameters(client);
+        return;
+    }
+    server->in_session = client->mode == POOL_SESSION;
+    prelude_send(server);
+    /* A deferred BEGIN that nothing has followed. */
+    if (exchange->query_started_at == 0)
+        server_send_sync(server, FOR_NOBODY);
+}
+
+/* Other clients may see the change as soon as this one hears of it. */
+static void void_catalog_after_ddl(const struct server *server)
+{
+    if (server->client->exchange->expected & SQL_CHANGES_CATALOG)
+        trust_void(&server_pool(server)->key.database->trust);
+}
+
+void link_command_complete(struct server *server, const char *tag)
+{
+    void_catalog_after_ddl(server);
+    if (tag[0] == 'R' && strcmp(tag, "ROLLBACK") == 0)
+        server->client->exchange->undone = true;
+}
+
+/* Until then a notification could be missed, or one that it has sent itself could come late. */
+static bool must_await_subscriptions(const struct server *server)
+{
+    const struct client *client = server->client;
+    uint32_t waits = client->subscriptions ? SQL_LISTENS | SQL_UNLISTENS | SQL_NOTIFIES : SQL_LISTENS;
+    return (client->exchange->expected & waits) && server->replies.status == 'I' &&
+           replies_settled(&server->replies);
+}
+
+void link_ready(struct server *server)
+{
+    struct client *client = server->client;
+    char status = server->replies.status;
+    void_catalog_after_ddl(server);
+    client->exchange->begin = BEGIN_NONE;
+    if (client->mode == POOL_STATEMENT && status != 'I') {
+        client_fail_with(client, SQLSTATE_FEATURE_NOT_SUPPORTED,
+                         "transaction blocks not allowed in statement pooling mode");
+        return;
+    }
+    client_report(client, server->backend.reported);
+    if (must_await_subscriptions(server))
+        client->exchange->ready_withheld = true;
+    else
+        client_ready(client, status);
+}
+
+void link_close_if_obsolete(struct server *server)
+{
+    if (configured()->server_fast_close && seat_is_obsolete(&server->seat))
+        client_fail_with(server->client, SQLSTATE_ADMIN_SHUTDOWN, "database configuration changed");
+}
+
+void link_detach(struct server *server)
+{
+    server->client->server = NULL;
+    server->client = NULL;
+    server->streaming_hidden = true;
+    server->hold_until = 0;
+    alarm_clear(&server->hold);
+    if (server->pins != 0)
+        seat_set_pin(&server->seat, false, false);
+    server->pins = 0;
+    stream_pause(&server->stream, false);
+}
+
+void link_release(struct server *server)
+{
+    link_detach(server);
+    upkeep_after_client(server);
+}
+
+void link_abandon(struct server *server)
+{
+    const struct exchange *exchange = server->client->exchange;
+    uint32_t effects = exchange ? exchange->effects : 0;
+    bool running = server->replies.count > 0 && server->errand == NULL;
+    bool in_order = server->state == SERVER_READY && replies_settled(&server->replies) &&
+                    server->errand == NULL && server->cancels == 0 && server->replies.doubtful_syncs == 0 &&
+                    server->streaming == 0 && (exchange == NULL || exchange->streaming == 0);
+    server->in_mid_request = !in_order;
+    if (running && server->state == SERVER_READY)
+        cancel_query(server, -1);
+    relay_drop_all(server);
+    backend_note_effects(&server->backend, effects);
+    /* Nothing will be read back. */
+    if ((effects & SQL_DYNAMIC) || (server->pins & (PIN_PREPARED | PIN_UNKNOWN)))
+        server->backend.has_stray_statements = true;
+    if (server->pins != 0 ||
+        (effects & (SQL_SETS_NAMED | SQL_SETS_CUSTOM | SQL_LISTENS | SQL_ADVANCES_SEQUENCE)) ||
+        (exchange != NULL && exchange->channels_lent))
+        server->backend.dirty = true;
+    if (effects & SQL_CHANGES_CATALOG)
+        trust_void(&server_pool(server)->key.database->trust);
+    link_detach(server);
+
+    if (!in_order)
+        server_close(server, running ? "client disconnected with query in progress"
+                                     : "client disconnect while server was not ready");
+    else if (server->replies.status != 'I' || server->backend.dirty)
+        upkeep_roll_back(server);
+    else
+        upkeep_after_client(server);
+}

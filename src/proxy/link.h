@@ -1,0 +1,39 @@
+/* The tie between a client and a server: how it is made, and how it ends. */
+#pragma once
+
+#include "exchange.h"
+
+/* Queues a client that has an exchange. */
+void link_wait(struct client *client);
+void link_assign(struct server *server, struct client *client);
+/* Begins a transaction on a server that its client has just got or has kept. */
+void link_start(struct server *server);
+
+/* For the client's own replies. */
+void link_command_complete(struct server *server, const char *tag);
+void link_ready(struct server *server);
+
+/* server_fast_close, for a session outside a transaction. */
+void link_close_if_obsolete(struct server *server);
+
+/* Unties the two and nothing more. */
+void link_detach(struct server *server);
+/* The client gives up a server that is in order. */
+void link_release(struct server *server);
+/* The client is closing, whatever its server is doing. */
+void link_abandon(struct server *server);
+
+/* finish.c */
+
+static inline bool link_is_over(const struct server *server)
+{
+    return replies_settled(&server->replies) && server->replies.status == 'I' && server->streaming == 0 &&
+           !server->client->exchange->resuming;
+}
+
+/* Finds out what the transaction left behind, and keeps or releases the server accordingly. */
+void link_finish(struct server *server);
+/* The client's subscriptions are in force. */
+void link_resume(struct client *client);
+/* Marks the backend by what a transaction may have done to it. */
+void backend_note_effects(struct backend *backend, uint32_t effects);

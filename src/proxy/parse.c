@@ -1,0 +1,286 @@
+/* Statements on their way onto a server: a Parse, and the Describe that tells what the server made of it. */
+#include <stdlib.h>
+
+#include "prepared.h"
+#include "util/random.h"
+#include "wire/writer.h"
+
+struct parse {
+    enum parse_kind {
+        PARSE_NAMED, /* the client's own */
+        PARSE_UNNAMED,
+        REPLAY_COPY,
+        REPLAY_UNNAMED,
+        REPLAY_ALIAS,
+        LEARN_ALIAS,
+    } kind;
+    const struct statement *statement;
+    struct prepared *prepared;
+    uint32_t number; /* of the copy that it makes, if any */
+    uint64_t context;
+    char name[SQL_NAME_SIZE];
+    enum outcome outcome; /* of the Parse */
+    struct buffer types;
+    uint64_t row_shape;
+};
+
+/* Drivers look at the routine to decide whether to prepare again. */
+static const struct error changed_result = {
+    .code = SQLSTATE_FEATURE_NOT_SUPPORTED,
+    .message = "cached plan must not change result type",
+    .routine = "RevalidateCachedQuery",
+};
+
+/* Until it is read back, nobody knows what a transaction's own SET has done to the meaning of text, so
+ * what is parsed after it serves that transaction alone. */
+static uint64_t parse_context(struct client *client)
+{
+    struct exchange *exchange = client->exchange;
+    if (!(exchange->expected & SQL_SETS_PARSING))
+        return settings_parse_context(client->settings);
+    if (exchange->private_context == 0)
+        random_bytes(&exchange->private_context, sizeof exchange->private_context);
+    return exchange->private_context;
+}
+
+const struct copy *prepared_copy(struct server *server, const struct client *client,
+                                 const struct statement *statement)
+{
+    struct copies *copies = &server->backend.copies;
+    uint64_t private_context = client->exchange->private_context;
+    const struct copy *copy = private_context ? copies_find(copies, statement, private_context) : NULL;
+    return copy ? copy : copies_find(copies, statement, settings_parse_context(client->settings));
+}
+
+void prepared_close_doomed(struct server *server)
+{
+    for (uint32_t number; (number = copies_take_doomed(&server->backend.copies)) != 0;) {
+        char name[SHARED_NAME_SIZE];
+        shared_name(name, number);
+        uint32_t *subject = xmalloc(sizeof *subject);
+        *subject = number;
+        server_send_close(server, name, FOR_EVICTION, subject);
+    }
+}
+
+void eviction_ended(struct server *server, const struct owed *entry, enum outcome outcome)
+{
+    uint32_t *number = entry->subject;
+    if (outcome != CONFIRMED)
+        copies_doom_number(&server->backend.copies, *number);
+    free(number);
+}
+
+uint32_t prepared_make_room(struct server *server)
+{
+    struct backend *backend = &server->backend;
+    size_t most = (size_t)configured()->max_prepared_statements, coming = backend->parses_in_flight + 1;
+    copies_trim(&backend->copies, most > coming ? most - coming : 0);
+    prepared_close_doomed(server);
+    return ++backend->copies.last_number;
+}
+
+void prepared_distrust_copies(struct server *server)
+{
+    copies_forget(&server->backend.copies);
+    server->backend.has_stray_statements = server->backend.dirty = true;
+}
+
+void prepared_all_deallocated(struct server *server, bool by_client)
+{
+    struct backend *backend = &server->backend;
+    copies_forget(&backend->copies);
+    aliases_forget(&backend->copies);
+    /* Only a new connection brings back what connect_query prepared. */
+    backend->has_stray_statements = backend->baseline_statements != NULL;
+    backend->dirty |= backend->has_stray_statements;
+    if (!by_client)
+        return;
+    /* Statements that the pooler can read wait for all replies; one that it could not may not have. */
+    for (uint32_t i = 0; i < server->replies.count; i++) {
+        enum purpose purpose = replies_at(&server->replies, i)->purpose;
+        if (purpose == FOR_PARSE || purpose == FOR_DESCRIPTION || purpose == FOR_RENAMED ||
+            purpose == FOR_CLOSE)
+            return;
+    }
+    prepared_clear(&server->client->prepared);
+}
+
+static struct parse *parse_new(enum parse_kind kind, const struct statement *statement)
+{
+    struct parse *parse = xmalloc(sizeof *parse);
+    *parse = (struct parse){.kind = kind, .statement = statement_ref(statement)};
+    return parse;
+}
+
+static void name_as_copy(struct client *client, struct parse *parse)
+{
+    parse->number = prepared_make_room(client->server);
+    parse->context = parse_context(client);
+    shared_name(parse->name, parse->number);
+    client->server->backend.parses_in_flight++;
+    client->lane->stats.of[STAT_SERVER_PARSES]++;
+}
+
+void parse_describe(struct server *server, struct parse *parse)
+{
+    put_target_message(server_output(server), 'D', 'S', parse->name);
+    server_sent(server, 'D', parse->kind == LEARN_ALIAS ? FOR_LEARNING : FOR_DESCRIPTION, parse);
+}
+
+struct parse *parse_begin(struct client *client, struct prepared *prepared, const struct statement *statement)
+{
+    struct parse *parse = parse_new(prepared ? PARSE_NAMED : PARSE_UNNAMED, statement);
+    parse->prepared = prepared;
+    if (prepared != NULL) {
+        name_as_copy(client, parse);
+        prepared->number = parse->number;
+        prepared->batch = client->exchange->batch;
+        prepared->unsettled++;
+    }
+    put_parse(server_output(client->server), parse->name, statement_definition(statement));
+    return parse;
+}
+
+static void replay(struct server *server, struct parse *parse)
+{
+    if (parse->statement != NULL)
+        put_parse(server_output(server), parse->name, statement_definition(parse->statement));
+    else
+        put_parse_text(server_output(server), parse->name, "");
+    server_sent(server, 'P', FOR_REPLAY, parse);
+    parse_describe(server, parse);
+}
+
+void replay_as_copy(struct client *client, const struct statement *statement)
+{
+    struct parse *parse = parse_new(REPLAY_COPY, statement);
+    name_as_copy(client, parse);
+    replay(client->server, parse);
+}
+
+void replay_as_unnamed(struct client *client, const struct statement *statement)
+{
+    statement_replace(&client->server->backend.unnamed, NULL);
+    replay(client->server, parse_new(REPLAY_UNNAMED, statement));
+}
+
+static struct parse *parse_for_alias(enum parse_kind kind, const char *name,
+                                     const struct statement *statement)
+{
+    struct parse *parse = parse_new(kind, statement);
+    memcpy(parse->name, name, strnlen(name, sizeof parse->name - 1));
+    return parse;
+}
+
+void replay_as_alias(struct client *client, const char *name, const struct statement *statement)
+{
+    struct server *server = client->server;
+    if (is_shared_name(name))
+        prepared_distrust_copies(server);
+    alias_remove(&server->backend.copies, name);
+    server_send_close(server, name, FOR_HELP, NULL);
+    replay(server, parse_for_alias(REPLAY_ALIAS, name, statement));
+}
+
+void learn_undescribed(struct server *server)
+{
+    for (const struct alias *alias = server->backend.copies.aliases; alias != NULL; alias = alias->hh.next) {
+        if (alias->statement != NULL && alias->statement->row_shape == 0) {
+            parse_describe(server, parse_for_alias(LEARN_ALIAS, alias->name, alias->statement));
+            server_send_sync(server, FOR_NOBODY);
+        }
+    }
+}
+
+void parse_ended(struct server *server, const struct owed *entry, enum outcome outcome)
+{
+    struct parse *parse = entry->subject;
+    parse->outcome = outcome;
+    if (parse->kind == PARSE_UNNAMED) {
+        struct owed unnamed = {.request = 'P', .subject = (void *)statement_ref(parse->statement)};
+        unnamed_ended(server, &unnamed, outcome);
+    }
+}
+
+bool description_reply(struct server *server, const struct owed *entry, const struct message *message)
+{
+    (void)server;
+    struct parse *parse = entry->subject;
+    if (message->type == 't')
+        buffer_append_bytes(&parse->types, message_body(message));
+    else if (message->type != 'E')
+        parse->row_shape = statement_row_shape(message_body(message));
+    return false;
+}
+
+/* Wherever the client or its server had the statement as it was sent, they now have it as described. */
+static void adopt_description(struct server *server, const struct parse *parse)
+{
+    struct client *client = server->client;
+    const struct statement *described =
+        statement_described(parse->statement, buffer_bytes(&parse->types), parse->row_shape);
+    struct prepared *prepared =
+        parse->kind == LEARN_ALIAS ? prepared_find(client->prepared, parse->name) : parse->prepared;
+    const struct statement **holders[] = {&client->unnamed, &server->backend.unnamed,
+                                          &client->exchange->unnamed_in_batch,
+                                          prepared ? &prepared->statement : NULL};
+    for (size_t i = 0; i < COUNT_OF(holders); i++) {
+        if (holders[i] != NULL && *holders[i] == parse->statement)
+            statement_replace(holders[i], statement_ref(described));
+    }
+    if (parse->kind == PARSE_NAMED)
+        copies_add(&server->backend.copies, described, parse->context, parse->number);
+    else if (parse->kind == LEARN_ALIAS)
+        alias_set(&server->backend.copies, parse->name, described);
+    statement_unref(described);
+}
+
+static void end_own_parse(struct server *server, const struct parse *parse, bool described)
+{
+    if (described)
+        adopt_description(server, parse);
+    else if (parse->number != 0 && parse->outcome == CONFIRMED)
+        copies_doom_number(&server->backend.copies, parse->number);
+    if (parse->prepared == NULL)
+        return;
+    parse->prepared->number = 0;
+    parse->prepared->unsettled--;
+    if (parse->outcome != CONFIRMED)
+        prepared_remove(&server->client->prepared, parse->prepared);
+}
+
+static void end_replay(struct server *server, const struct parse *parse, enum outcome outcome)
+{
+    struct backend *backend = &server->backend;
+    const struct statement *statement = parse->statement;
+    bool stale = outcome == CONFIRMED && statement != NULL && statement->row_shape != 0 &&
+                 statement->row_shape != parse->row_shape;
+    bool usable = outcome == CONFIRMED && !stale;
+    if (parse->kind == REPLAY_ALIAS && parse->outcome == CONFIRMED)
+        alias_set(&backend->copies, parse->name, usable ? statement : NULL);
+    else if (parse->kind == REPLAY_UNNAMED && usable)
+        statement_replace(&backend->unnamed, statement_ref(statement));
+    else if (parse->kind == REPLAY_COPY && usable)
+        copies_add(&backend->copies, statement, parse->context, parse->number);
+    else if (parse->kind == REPLAY_COPY && parse->outcome == CONFIRMED)
+        copies_doom_number(&backend->copies, parse->number);
+
+    if (stale)
+        server->client->exchange->refusal = &changed_result;
+    if (outcome == FAILED || parse->outcome == FAILED)
+        server->client->exchange->help_failed = true;
+}
+
+void description_ended(struct server *server, const struct owed *entry, enum outcome outcome)
+{
+    struct parse *parse = entry->subject;
+    server->backend.parses_in_flight -= parse->number != 0;
+    if (parse->kind == PARSE_NAMED || parse->kind == PARSE_UNNAMED || parse->kind == LEARN_ALIAS)
+        end_own_parse(server, parse, outcome == CONFIRMED);
+    else
+        end_replay(server, parse, outcome);
+    statement_unref(parse->statement);
+    buffer_free(&parse->types);
+    free(parse);
+}

@@ -1,0 +1,238 @@
+#include "prelude.h"
+
+#include "exchange.h"
+#include "idle.h"
+#include "judge.h"
+#include "link.h"
+#include "prepared.h"
+#include "sequences.h"
+#include "subscriptions.h"
+#include "upkeep.h"
+
+#define SQLSTATE_INSUFFICIENT_PRIVILEGE "42501"
+
+enum {
+    /* A busy connection keeps the prelude's statements prepared, which halves their cost. */
+    BUSY_PRELUDE_COUNT = 64,
+    ROOM_FOR_OWN_STATEMENTS = 50,
+};
+
+const struct settings *prelude_wanted_settings(const struct server *server, const struct client *client)
+{
+    if (!client->has_backend_options)
+        return settings_merge(server->backend.baseline, client->settings);
+    const struct settings *settable = settings_without_backend_options(client->settings);
+    const struct settings *wanted = settings_merge(server->backend.baseline, settable);
+    settings_unref(settable);
+    return wanted;
+}
+
+static bool needs_scrub(const struct server *server)
+{
+    return server->backend.dirty && server->backend.owner != server->client->id;
+}
+
+/* It cannot be set once the backend has used a temporary table. */
+static bool changes_temp_buffers(const struct server *server)
+{
+    static const char name[] = "temp_buffers";
+    const struct client *client = server->client;
+    if (client->settings != server->backend.held) {
+        const char *wanted = settings_get(client->settings, name),
+                   *held = settings_get(server->backend.held, name);
+        if (wanted != NULL && (held == NULL || strcmp(wanted, held) != 0))
+            return true;
+    }
+    struct bytes input = stream_input(&client->stream);
+    return (client->exchange->request.expected & SETS_FOR_SESSION) &&
+           memmem(input.data, input.size, name, strlen(name));
+}
+
+bool prelude_is_impossible(const struct server *server, const struct settings **options)
+{
+    const struct backend *backend = &server->backend;
+    const struct client *client = server->client;
+    *options = client->has_backend_options ? settings_backend_options(client->startup) : NULL;
+    if (server->pins != 0)
+        return false;
+    return *options != backend->options || (backend->used_temp && changes_temp_buffers(server)) ||
+           (needs_scrub(server) && backend_cannot_be_scrubbed(backend));
+}
+
+static void close_aliases(struct server *server)
+{
+    struct copies *copies = &server->backend.copies;
+    for (const struct alias *alias = copies->aliases; alias != NULL; alias = alias->hh.next)
+        server_send_close(server, alias->name, FOR_PRELUDE, NULL);
+    aliases_forget(copies);
+}
+
+static void scrub(struct server_script *script)
+{
+    struct backend *backend = &script->server->backend;
+    if (backend->has_stray_statements) {
+        /* Any prepared statement may have been replaced, the scrub's own too. */
+        script->naming = NAMING_UNNAMED;
+        server_script_run(script, "DEALLOCATE ALL");
+        copies_forget(&backend->copies);
+    }
+    script_scrub(&script->script);
+    settings_replace(&backend->held, NULL);
+    backend->dirty = backend->has_stray_statements = false;
+    backend->sequence_owner = 0;
+}
+
+static struct server_script begin_script(struct server *server)
+{
+    const struct client *client = server->client;
+    bool busy = client != NULL && client->mode != POOL_SESSION && client->login == NULL &&
+                server->backend.preludes > BUSY_PRELUDE_COUNT &&
+                configured()->max_prepared_statements >= ROOM_FOR_OWN_STATEMENTS;
+    struct server_script script = server_script(server, FOR_PRELUDE, busy ? NAMING_KEPT : NAMING_UNNAMED);
+    script.opening = "BEGIN ISOLATION LEVEL READ COMMITTED";
+    return script;
+}
+
+static void commit_script(struct server_script *script)
+{
+    if (script->opening == NULL)
+        server_script_run(script, "COMMIT");
+    script->opening = NULL;
+}
+
+/* No rollback undoes this, so ahead of a plain write it needs no transaction of its own. */
+static void discard_sequences(struct server_script *script)
+{
+    const struct exchange *exchange = script->server->client->exchange;
+    uint32_t effects =
+        exchange->request.effects & ~(uint32_t)(SQL_NEEDS_CATALOG | SQL_READS_SEQUENCE | SQL_NOTIFIES);
+    const char *opening = script->opening;
+    bool bare = effects == (SQL_WRITES | SQL_ADVANCES_SEQUENCE) && exchange->begin == BEGIN_NONE;
+    if (bare)
+        script->opening = NULL;
+    server_script_run(script, "DISCARD SEQUENCES");
+    if (bare)
+        script->opening = opening;
+    script->server->backend.sequence_owner = 0;
+}
+
+static void change_settings(struct server_script *script, const struct settings *wanted, bool identity_first)
+{
+    struct backend *backend = &script->server->backend;
+    script->purpose = FOR_PRELUDE_SETTING;
+    script_change_settings(&script->script, backend->held, wanted, identity_first);
+    script->purpose = FOR_PRELUDE;
+    settings_replace(&backend->held, wanted);
+}
+
+static void count_prelude(struct server *server)
+{
+    for (uint32_t i = 0; i < server->replies.count; i++) {
+        enum purpose purpose = replies_at(&server->replies, i)->purpose;
+        server->prelude_left += purpose == FOR_PRELUDE || purpose == FOR_PRELUDE_SETTING;
+    }
+    server->backend.preludes += server->prelude_left > 0;
+}
+
+void prelude_send(struct server *server)
+{
+    struct client *client = server->client;
+    struct backend *backend = &server->backend;
+    if (backend->owner != client->id || backend->alias_version != prepared_version(client->prepared))
+        close_aliases(server);
+
+    struct server_script script = begin_script(server);
+    if (needs_scrub(server))
+        scrub(&script);
+    change_settings(&script, prelude_wanted_settings(server, client), client->identity_first);
+    if (client->subscriptions != NULL)
+        subscriptions_lend(client, &script.script);
+    if (sequences_are_foreign(server, client))
+        discard_sequences(&script);
+    commit_script(&script);
+
+    if (client->exchange->begin == BEGIN_DEFERRED)
+        server_script_run(&script, "BEGIN");
+    /* Nothing guards a session's use of the unnamed statement. */
+    if (client->mode == POOL_SESSION && backend->owner != 0)
+        server_send_close(server, "", FOR_PRELUDE, NULL);
+    backend->owner = client->id;
+    count_prelude(server);
+    if (client->exchange->begin == BEGIN_ABORTED)
+        server_send_query(server, "BEGIN; EXECUTE \"pgcarpool aborted this transaction\"", FOR_NOBODY, NULL);
+}
+
+void prelude_send_scrub(struct server *server)
+{
+    struct server_script script = begin_script(server);
+    close_aliases(server);
+    scrub(&script);
+    change_settings(&script, settings_ref(server->backend.baseline), false);
+    commit_script(&script);
+    count_prelude(server);
+}
+
+void prelude_ended(struct server *server, const struct owed *entry, enum outcome outcome)
+{
+    (void)entry;
+    if (--server->prelude_left > 0 || outcome != CONFIRMED || server->client == NULL)
+        return;
+    struct exchange *exchange = server->client->exchange;
+    stream_consume(&server->client->stream, exchange->retained);
+    exchange->retained = 0;
+    exchange->held_back = false;
+    if (exchange->begin == BEGIN_DEFERRED)
+        exchange->begin = BEGIN_NONE;
+}
+
+/* The transaction has undone the prelude, and nothing else was sent, so the connection can be kept. */
+static void refuse_login(struct server *server, const struct error *error)
+{
+    struct client *client = server->client;
+    link_detach(server);
+    client_fail(client, error);
+    server->backend.dirty = true;
+    server_send_sync(server, FOR_NOBODY);
+    upkeep_roll_back(server);
+}
+
+/* A skipped Query gets no ReadyForQuery, so the connection is of no further use. */
+void prelude_failed(struct server *server, const struct error *error, bool in_setting)
+{
+    struct client *client = server->client;
+    bool canceled = error_is(error, SQLSTATE_QUERY_CANCELED);
+    if (client != NULL && client->login != NULL && in_setting && !canceled) {
+        refuse_login(server, error);
+        return;
+    }
+    server_log(server, LEVEL_WARNING, "could not prepare the connection: %s", error->message);
+    if (client == NULL || server->pins != 0) {
+        server_fail(server, error);
+        return;
+    }
+
+    struct exchange *exchange = client->exchange;
+    relay_drop_all(server);
+    link_detach(server);
+    server_close(server, "could not be prepared for its client");
+    exchange_rewind(exchange);
+    client->state = CLIENT_IDLE;
+    client->identity_first ^= in_setting && error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE);
+    bool may_retry = exchange->attempts++ == 0;
+    if (canceled && client->login == NULL && (exchange->cancel_sent || !may_retry))
+        idle_fail_request(client, error);
+    else if (may_retry)
+        link_wait(client);
+    else
+        client_fail(client, error);
+    client_proceed(client);
+}
+
+bool prelude_reply(struct server *server, const struct owed *entry, const struct message *message)
+{
+    if (message->type == 'E') {
+        struct error error = error_parse(message_body(message));
+        prelude_failed(server, &error, entry->purpose == FOR_PRELUDE_SETTING);
+    }
+    return true;
+}

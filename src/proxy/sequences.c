@@ -1,0 +1,72 @@
+#include "sequences.h"
+
+#define HOLD_WHEN_ASKED SECONDS(1)
+#define HOLD_ON_TRIAL MILLISECONDS(100)
+#define HOLD_AFTER_ANSWER MILLISECONDS(5)
+/* A client that inserts in a loop renews its hold, and others get a turn after this long. */
+#define FAIR_TURN MILLISECONDS(5)
+
+enum {
+    TRIALS = 16
+};
+
+void sequences_note(struct client *client, struct history *history, uint32_t effects)
+{
+    struct exchange *exchange = client->exchange;
+    if (effects & SQL_READS_SEQUENCE) {
+        exchange->sequence_use = SEQUENCE_READ;
+        /* A statement that may do anything is no evidence. */
+        if (!(effects & SQL_OPAQUE)) {
+            client->reads_sequences = true;
+            if (client->sequence_writer != 0)
+                history_at(client->sequence_writer)->asked_for_value = true;
+        }
+    }
+    if (effects & SQL_ADVANCES_SEQUENCE) {
+        exchange->sequence_use = SEQUENCE_ADVANCED;
+        client->sequence_writer = history_slot(history);
+    }
+}
+
+static uint64_t hold_after_advancing(const struct client *client)
+{
+    struct history *history = history_at(client->sequence_writer);
+    if (history->asked_for_value)
+        return HOLD_WHEN_ASKED;
+    if (history->vain_holds == TRIALS)
+        return client->reads_sequences ? HOLD_ON_TRIAL : 0;
+    history->vain_holds++;
+    return HOLD_ON_TRIAL;
+}
+
+void sequences_conclude(struct server *server)
+{
+    struct client *client = server->client;
+    struct exchange *exchange = client->exchange;
+    if (exchange->effects & SQL_ADVANCES_SEQUENCE) {
+        server->backend.sequence_owner = client->id;
+        client->sequence_server = server->id;
+    }
+    if (exchange->sequence_use == SEQUENCE_ADVANCED)
+        server->hold_until = worker_now() + hold_after_advancing(client);
+    else if (exchange->sequence_use == SEQUENCE_READ && server->hold_until != 0)
+        server->hold_until = worker_now() + HOLD_AFTER_ANSWER;
+}
+
+bool sequences_are_foreign(const struct server *server, const struct client *client)
+{
+    uint64_t owner = server->backend.sequence_owner;
+    return owner != 0 && (owner != client->id || client->sequence_server != server->id);
+}
+
+bool sequences_hold_is_unfair(const struct client *client)
+{
+    struct server *server = client->server;
+    uint32_t expected = client->exchange->request.expected;
+    /* Requests between an insert and the question, such as a DEALLOCATE, must not lose the answer. */
+    bool starts_afresh =
+        (expected & (SQL_ADVANCES_SEQUENCE | SQL_BEGINS)) && !(expected & SQL_READS_SEQUENCE);
+    return server->pins == 0 && starts_afresh &&
+           clock_since(worker_now(), server->assigned_at) >= FAIR_TURN &&
+           (pool_has_waiters(client->lane->pool) || seat_is_wanted_back(&server->seat, worker_now()));
+}

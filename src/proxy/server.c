@@ -1,0 +1,215 @@
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "errand.h"
+#include "hub.h"
+#include "link.h"
+#include "server_login.h"
+#include "wire/writer.h"
+
+struct roster server_rosters[MAX_WORKERS];
+
+void server_log(const struct server *server, enum log_level level, const char *format, ...)
+{
+    char message[1024], address[ADDRESS_TEXT_SIZE];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    const struct pool_key *key = &server_pool(server)->key;
+    log_write(level, "S-%p: %s/%s@%s %s", (const void *)server, key->database->name, key->user->name,
+              address_text(&server->remote, address), message);
+}
+
+static void backend_free(struct backend *backend)
+{
+    settings_unref(backend->reported);
+    settings_unref(backend->first_reported);
+    settings_unref(backend->held);
+    settings_unref(backend->baseline);
+    settings_unref(backend->options);
+    settings_unref(backend->baseline_statements);
+    statement_unref(backend->unnamed);
+    copies_forget(&backend->copies);
+    aliases_forget(&backend->copies);
+}
+
+static void give_up_seat(struct server *server)
+{
+    if (server->has_seat)
+        seat_vacate(&server->seat);
+    server->has_seat = false;
+}
+
+void server_reap(struct server *server)
+{
+    if (server->state != SERVER_CLOSED || server->cancels > 0)
+        return;
+    give_up_seat(server);
+    if (!server->released)
+        return;
+    server_login_free(server);
+    backend_free(&server->backend);
+    replies_free(&server->replies);
+    free(server->errand_error);
+    free(server);
+}
+
+static struct server *server_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct server, stream);
+}
+
+static void on_arrived(struct task *task)
+{
+    struct server *server = CONTAINER_OF(task, struct server, task);
+    server->number = roster_add(&server_rosters[worker_index], server);
+    stream_attach(&server->stream);
+    seat_enter(&server->seat, SEAT_IDLE);
+}
+
+static void on_released(struct stream *stream)
+{
+    struct server *server = server_of(stream);
+    if (server->state == SERVER_CLOSED) {
+        server->released = true;
+        server_reap(server);
+    } else {
+        task_init(&server->task, on_arrived);
+        worker_post(server->seat.lane->worker, &server->task);
+    }
+}
+
+void server_move(struct server *server)
+{
+    roster_remove(&server_rosters[worker_index], server->number);
+    stream_detach(&server->stream);
+}
+
+static void on_never_opened(struct task *task)
+{
+    on_released(&CONTAINER_OF(task, struct server, task)->stream);
+}
+
+static void disconnect(struct server *server, const char *reason)
+{
+    /* Behind an unfinished request, Terminate could be taken for a part of it. */
+    bool at_rest =
+        server->state == SERVER_READY && replies_settled(&server->replies) && !server->in_mid_request;
+    if (configured()->log_disconnections)
+        server_log(server, LEVEL_LOG, "closing because: %s (age=%llus)", reason,
+                   (unsigned long long)(clock_since(worker_now(), server->seat.opened_at) / SECONDS(1)));
+    server->state = SERVER_CLOSED;
+    server_login_abandon(server);
+    relay_drop_all(server);
+    errand_drop(server);
+    roster_remove(&server_rosters[worker_index], server->number);
+    if (server->stream.events == NULL) {
+        task_init(&server->task, on_never_opened);
+        worker_defer(&server->task);
+    } else {
+        /* Whatever a client still had on its way must not run. */
+        buffer_free(&server->stream.out);
+        if (at_rest)
+            put_empty_message(server_output(server), 'X');
+        stream_close(&server->stream);
+    }
+}
+
+/* It holds the server only in case it asks for lastval(). */
+static bool loses_nothing(const struct server *server)
+{
+    const struct client *client = server->client;
+    return server->pins == 0 && !server->in_session && server->errand == NULL &&
+           (client->state == CLIENT_IDLE || client->state == CLIENT_FINISHING);
+}
+
+void server_fail(struct server *server, const struct error *error)
+{
+    if (server->state == SERVER_CLOSED)
+        return;
+    struct client *client = server->client;
+    struct hub *hub = server->hub;
+    bool spared = client == NULL || loses_nothing(server);
+    bool can_be_told = spared || client_can_be_told(client);
+    if (server->seat.state == SEAT_IDLE)
+        seat_enter(&server->seat, SEAT_TESTED);
+    disconnect(server, error->message);
+    if (client != NULL)
+        link_detach(server);
+    if (hub != NULL)
+        hub_lost(hub, error);
+    server_reap(server);
+    if (!spared && can_be_told)
+        client_fail(client, error);
+    else if (!spared)
+        client_close(client, error->message);
+}
+
+void server_close(struct server *server, const char *reason)
+{
+    server_fail(server, &(struct error){.code = SQLSTATE_CONNECTION_FAILURE, .message = reason});
+}
+
+static void on_input(struct stream *stream)
+{
+    struct server *server = server_of(stream);
+    if (server->state == SERVER_LOGIN)
+        server_login_input(server);
+    else
+        relay_input(server);
+}
+
+static void on_ended(struct stream *stream, int error)
+{
+    struct server *server = server_of(stream);
+    if (server->state == SERVER_LOGIN)
+        server_login_broken(server, error);
+    else
+        server_close(server, "server conn crashed?");
+}
+
+static void on_drained(struct stream *stream)
+{
+    struct server *server = server_of(stream);
+    if (server->state == SERVER_LOGIN)
+        server_login_connected(server);
+    else if (server->client != NULL)
+        client_proceed(server->client);
+}
+
+void server_attach_socket(struct server *server, int fd)
+{
+    static const struct stream_events events = {on_input, on_ended, on_drained, NULL, on_released};
+    stream_open(&server->stream, fd, true, &events);
+}
+
+struct server *server_open(struct lane *lane, enum seat_state state, const struct settings *options)
+{
+    struct server *server = xcalloc(1, sizeof *server);
+    seat_init(&server->seat, lane, state, worker_now());
+    server->has_seat = true;
+    server->id = next_connection_id();
+    server->number = roster_add(&server_rosters[worker_index], server);
+    server->backend.options = settings_ref(options);
+    server->replies.status = 'I';
+    copies_init(&server->backend.copies);
+    list_init(&server->hold.link);
+    server_login_begin(server);
+    return server;
+}
+
+struct server *server_replace(struct server *old, const struct settings *options)
+{
+    struct client *client = old->client;
+    link_detach(old);
+    seat_enter(&old->seat, SEAT_LOGIN);
+    old->has_seat = false;
+    server_close(old, "its client needs a new backend");
+    struct server *server = server_open(old->seat.lane, SEAT_LOGIN, options);
+    server->client = client;
+    client->server = server;
+    return server;
+}
