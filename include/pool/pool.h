@@ -70,7 +70,8 @@ struct pool {
     struct list database_link; /* these under the registry's lock */
     struct list user_link;
     struct list starved_link;
-    uint64_t starved_at; /* when it last asked in vain */
+    uint64_t starved_at;          /* when it last asked in vain */
+    uint64_t room_reserved_until; /* for a connection outside its size */
     int budgeted;
     int clients;
     uint64_t last_used;

@@ -31,8 +31,9 @@ void name_hints_write_query(struct buffer *sql, uint32_t xmin);
 struct readback {
     /* What to ask. */
     bool all_settings;
-    struct settings_builder names; /* settings to ask for by name, with the values below */
-    bool guess_names;              /* functions may have run that the catalog does not know */
+    struct settings_builder names;   /* settings to ask for by name, with the values below */
+    bool guess_names;                /* functions may have run that the catalog does not know */
+    struct settings_builder guesses; /* custom names that a statement mentioned */
     unsigned pins_asked;
     bool channels_asked; /* which also ends the listening */
 
@@ -47,10 +48,13 @@ struct readback {
 
 static inline bool readback_wanted(const struct readback *readback)
 {
-    return readback->all_settings || readback->names.count > 0 || readback->pins_asked != 0 ||
-           readback->channels_asked;
+    return readback->all_settings || readback->names.count > 0 || readback->guesses.count > 0 ||
+           readback->pins_asked != 0 || readback->channels_asked;
 }
 
+/* A statement that computes a setting's name usually gets it as an argument. Notes what looks like a custom
+ * name in `data`, which is SQL if `quoted` and otherwise bound values. */
+void readback_guess_from(struct readback *readback, struct bytes data, bool quoted);
 /* Appends the text of one Query. `held` is what the server held before the transaction. */
 void readback_write_query(struct readback *readback, const struct settings *held, struct name_hints hints,
                           struct buffer *sql);

@@ -18,8 +18,8 @@ void script_change_settings(struct script *script, const struct settings *held, 
 /* After a RESET of `name` (NULL: RESET ALL), puts back the `defaults` that it should have left. */
 void script_restore_defaults(struct script *script, const struct settings *defaults, const char *name,
                              bool local);
-/* What connect_query or a startup packet does: nothing is reset. */
-void script_set(struct script *script, struct setting setting, bool local);
+/* Changes the settings that affect parsing, until the transaction ends. */
+void script_switch_parsing(struct script *script, const struct settings *from, const struct settings *to);
 
 void sql_put_literal(struct buffer *sql, struct bytes text);
 /* For a name in the connection's own encoding. */

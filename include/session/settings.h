@@ -34,6 +34,8 @@ const struct settings *settings_merge(const struct settings *base, const struct 
 bool settings_alike(const struct settings *a, const struct settings *b);
 /* Differs between sets under which a statement's text can mean different things. */
 uint64_t settings_parse_context(const struct settings *settings);
+/* It is part of that context. */
+bool setting_shapes_statements(const char *name);
 bool setting_is_custom(const char *name);
 /* The role and the session authorization, which RESET ALL leaves alone. */
 bool setting_is_identity(const char *name);

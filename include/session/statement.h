@@ -1,6 +1,7 @@
 /* Prepared statements, and a client's names for them. */
 #pragma once
 
+#include "session/settings.h"
 #include "sql/verdict.h"
 #include "util/buffer.h"
 #include "util/list.h"
@@ -33,6 +34,9 @@ const struct statement *statement_ref(const struct statement *statement);
 void statement_unref(const struct statement *statement);
 void statement_replace(const struct statement **slot, const struct statement *fresh);
 
+/* True until it is described. */
+bool statement_has_rows(const struct statement *statement);
+
 static inline struct bytes statement_text(const struct statement *statement)
 {
     return (struct bytes){statement->definition, statement->text_size};
@@ -52,6 +56,8 @@ void shared_name(char name[SHARED_NAME_SIZE], uint32_t number);
 struct prepared {
     UT_hash_handle hh;
     const struct statement *statement;
+    const struct settings *parsed_under; /* the client's settings then, if `meaning_known` */
+    bool meaning_known;
     uint32_t size;      /* charged to the client */
     uint32_t number;    /* of its shared name while its Parse is unconfirmed, or 0 */
     uint32_t batch;     /* in which that Parse was sent */

@@ -36,12 +36,13 @@ enum sql_effect {
     /* Changes nothing, but the answer or the protocol flow depends on the backend, its transaction or
      * its read-only mode: COPY TO, FETCH, SHOW transaction_read_only, pg_backend_pid. */
     SQL_BACKEND_BOUND = 1 << 20,
-    SQL_HAS_COMMANDS = 1 << 21, /* `commands` is not empty */
+    SQL_BORROWS_ROWS = 1 << 21, /* FETCH: its rows have the shape of whatever cursor has the name */
+    SQL_HAS_COMMANDS = 1 << 22, /* `commands` is not empty */
 
     /* Another catalog could give other effects. */
-    SQL_NEEDS_CATALOG = 1 << 22,
+    SQL_NEEDS_CATALOG = 1 << 23,
     /* Texts with equal fingerprints have equal effects and empty lists, unless they have this bit. */
-    SQL_TEXT_MATTERS = 1 << 23,
+    SQL_TEXT_MATTERS = 1 << 24,
 };
 
 /* What must be assumed of text that cannot be read or proven. */

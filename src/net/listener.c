@@ -184,13 +184,14 @@ bool listeners_bind(const struct config_settings *settings)
 {
     for (size_t i = 0; i < settings->listen_addr.count; i++)
         bind_tcp(settings->listen_addr.names[i], settings);
-    if (settings->listen_addr.count > 0 && list_empty(&listeners)) {
+    bool has_tcp = !list_empty(&listeners);
+    if (settings->unix_socket_dir != NULL && !bind_unix(settings))
+        return false;
+    if (settings->listen_addr.count > 0 && !has_tcp) {
         log_write(LEVEL_FATAL, "failed to listen on any address in listen_addr list: %s",
                   settings->listen_addr.text);
         return false;
     }
-    if (settings->unix_socket_dir != NULL && !bind_unix(settings))
-        return false;
     if (list_empty(&listeners))
         log_write(LEVEL_FATAL, "nowhere to listen on");
     return !list_empty(&listeners);

@@ -69,7 +69,7 @@ static void consider(struct victim *best, struct pool *candidate, int least_conn
 }
 
 /* The longest idle connection gives way, or else one of a pool that has more than its share. */
-static struct pool *choose_victim(struct pool *pool, bool overdue)
+static struct pool *choose_victim(struct pool *pool, enum claim claim, bool overdue)
 {
     struct victim best = {NULL, UINT64_MAX};
     int least_connections = pool->budgeted == 0 && overdue ? 1 : pool->budgeted + 2;
@@ -79,18 +79,20 @@ static struct pool *choose_victim(struct pool *pool, bool overdue)
                                          : CONTAINER_OF(link, struct pool, user_link);
         if (other != pool && other->budgeted > 0)
             consider(&best, other, least_connections);
+        else if (other == pool && claim == CLAIM_OUTSIDE)
+            consider(&best, pool, 2);
     }
     return best.pool;
 }
 
-static void starve(struct pool *pool, uint64_t now)
+static void starve(struct pool *pool, enum claim claim, uint64_t now)
 {
     bool overdue = !list_empty(&pool->starved_link) && clock_since(now, pool->starved_at) >= TIME_SLICE;
     if (list_empty(&pool->starved_link))
         list_append(&registry.starved, &pool->starved_link);
     pool->starved_at = now;
 
-    struct pool *victim = has_room(pool) ? NULL : choose_victim(pool, overdue);
+    struct pool *victim = has_room(pool) ? NULL : choose_victim(pool, claim, overdue);
     if (victim == NULL)
         return;
     list_remove(&victim->starved_link);
@@ -107,15 +109,18 @@ static void count(struct pool *pool, int change)
     pool->key.user->servers += change;
 }
 
-bool budget_claim(struct pool *pool, bool needed, uint64_t now)
+bool budget_claim(struct pool *pool, enum claim claim, uint64_t now)
 {
     pthread_mutex_lock(&registry.lock);
-    bool granted = has_room(pool) && !another_comes_first(pool, now);
+    bool reserved = claim != CLAIM_OUTSIDE && now < pool->room_reserved_until;
+    bool granted = has_room(pool) && !reserved && !another_comes_first(pool, now);
+    if (claim == CLAIM_OUTSIDE)
+        pool->room_reserved_until = granted ? 0 : now + REQUEST_LIFE;
     if (granted) {
         count(pool, 1);
         list_remove(&pool->starved_link);
-    } else if (needed) {
-        starve(pool, now);
+    } else if (claim != CLAIM_SPARE) {
+        starve(pool, claim, now);
     }
     pthread_mutex_unlock(&registry.lock);
     return granted;

@@ -3,6 +3,12 @@
 
 #include "pool/pool.h"
 
-/* Whether the pool may open one more connection. With `needed`, a refusal asks another pool to give way. */
-bool budget_claim(struct pool *pool, bool needed, uint64_t now);
+enum claim {
+    CLAIM_SPARE,   /* takes only room that is free */
+    CLAIM_NEEDED,  /* a refusal asks another pool to give way */
+    CLAIM_OUTSIDE, /* or even this one */
+};
+
+/* Whether the pool may open one more connection. */
+bool budget_claim(struct pool *pool, enum claim claim, uint64_t now);
 void budget_return(struct pool *pool);

@@ -154,7 +154,7 @@ void seat_init(struct seat *seat, struct lane *lane, enum seat_state state, uint
 
 bool pool_claim_outside(struct pool *pool, uint64_t now)
 {
-    if (!budget_claim(pool, true, now))
+    if (!budget_claim(pool, CLAIM_OUTSIDE, now))
         return false;
     pthread_mutex_lock(&pool->lock);
     pool->seats[SEAT_OUTSIDE]++;

@@ -221,7 +221,7 @@ static struct pool_step grow(struct pool *pool, uint64_t now)
     pool->seats[SEAT_LOGIN]++;
     pool->spares_wanted -= pool->spares_wanted > 0;
     pthread_mutex_unlock(&pool->lock);
-    bool granted = budget_claim(pool, needed, now);
+    bool granted = budget_claim(pool, needed ? CLAIM_NEEDED : CLAIM_SPARE, now);
     if (granted && from_reserve)
         log_write(LEVEL_WARNING, "%s/%s: taking connection from reserve_pool", pool->key.database->name,
                   pool->key.user->name);

@@ -25,6 +25,8 @@ static void greet(struct client *client, struct greeting greeting)
 {
     settings_replace(&client->startup, greeting.settings);
     settings_replace(&client->settings, settings_ref(greeting.settings));
+    if (log_enabled(LEVEL_DEBUG))
+        client_log(client, LEVEL_DEBUG, "logged in, in %s mode", pool_mode_name(client->mode));
     send_greeting(client, greeting.reported);
     settings_unref(greeting.reported);
     login_free(client);

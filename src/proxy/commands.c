@@ -22,7 +22,7 @@ struct commands {
     uint32_t completed;           /* of the client's statements */
     uint32_t next_command;
     uint32_t hidden; /* inserted statements whose replies are still to come */
-    bool discarded;  /* DISCARD ALL has run */
+    bool follow_up;  /* a reset that stands alone has run */
 };
 
 static struct commands *commands_new(const struct client *client, struct bytes text)
@@ -51,10 +51,17 @@ static bool resets(const struct sql_command *command)
     return command->kind == SQL_RESET || command->kind == SQL_RESET_ALL || command->kind == SQL_DISCARD_ALL;
 }
 
-static bool concerns_statements(const struct client *client, const struct sql_verdict *verdict)
+/* With anything behind it in its Query, it would be in a transaction block and behave differently. */
+static bool stands_alone(const struct sql_command *command)
+{
+    return command->kind == SQL_DISCARD_ALL || (command->local && command->ordinal == 0 && command->last);
+}
+
+/* Nothing else may be in flight, before it or behind it. */
+static bool runs_in_step(const struct client *client, const struct sql_verdict *verdict)
 {
     each_command(command, verdict) {
-        if (!resets(command) ? client->mode != POOL_SESSION : command->kind == SQL_DISCARD_ALL)
+        if (!resets(command) ? client->mode != POOL_SESSION : stands_alone(command))
             return true;
     }
     return false;
@@ -78,7 +85,7 @@ static bool send_missing_aliases(struct client *client, const struct sql_verdict
         const struct alias *alias = alias_find(&client->server->backend.copies, command->name);
         bool runs = command->kind == SQL_EXECUTE;
         if (alias == NULL || (runs && alias->statement != prepared->statement)) {
-            replay_as_alias(client, command->name, runs ? prepared->statement : NULL);
+            replay_as_alias(client, command->name, runs ? prepared : NULL);
             return true;
         }
     }
@@ -96,7 +103,10 @@ static bool has_room_for_prepares(const struct client *client, const struct sql_
 static bool names_are_ready(struct client *client, const struct sql_verdict *verdict, bool is_query)
 {
     struct server *server = client->server;
-    if (client->mode == POOL_SESSION || !concerns_statements(client, verdict))
+    /* An aborted transaction refuses them before it looks at any name. */
+    bool refused = client->exchange->aborted && server->replies.count == 0 &&
+                   !(verdict->effects & SQL_CONTROLS_TRANSACTION);
+    if (client->mode == POOL_SESSION || refused || !runs_in_step(client, verdict))
         return true;
     bool in_clients_batch = client->exchange->batch_open;
     if (server->replies.count > server->prelude_left) {
@@ -116,11 +126,14 @@ static bool names_are_ready(struct client *client, const struct sql_verdict *ver
 
 bool commands_allow(struct client *client, struct bytes text, const struct sql_shape *shape)
 {
-    if (client->prepared == NULL || !(judge(client, text, shape).expected & SQL_HAS_COMMANDS))
+    uint32_t expected = judge(client, text, shape).expected;
+    client->exchange->borrows_rows |= (expected & SQL_BORROWS_ROWS) != 0;
+    if (!(expected & SQL_HAS_COMMANDS))
         return true;
     struct sql_verdict verdict;
     judge_thoroughly(client, text, &verdict);
     bool executes = verdict.command_count > 0 && verdict.commands[0].kind == SQL_EXECUTE;
+    client->exchange->borrows_rows |= executes;
     bool ready = !executes || names_are_ready(client, &verdict, false);
     sql_verdict_free(&verdict);
     return ready;
@@ -148,48 +161,61 @@ static struct bytes body_of(const struct client *client, const struct commands *
                              client->dialect);
 }
 
-static void note_executed(struct client *client, struct bytes text)
+/* The arguments stand where a Bind's values would, but are not laid out like them. */
+static void note_executed(struct client *client, struct bytes text, struct bytes arguments)
 {
     struct sql_shape shape = sql_scan(text, client->dialect);
-    if (note_statement(client, text, &shape, bytes_of("")))
+    bool has_commands = note_statement(client, text, &shape, bytes_of(""));
+    if (client->exchange->effects & SQL_SETS_ANY)
+        readback_guess_from(&client->exchange->readback, arguments, true);
+    if (has_commands)
         note_unknown(client);
 }
 
 static void note_execute(struct client *client, const struct commands *commands,
                          const struct sql_command *execute)
 {
+    struct bytes arguments = {commands->text + execute->start, execute->end - execute->start};
     for (const struct sql_command *earlier = execute; earlier-- != commands->verdict.commands;) {
         if (earlier->kind == SQL_PREPARE && strcmp(earlier->name, execute->name) == 0) {
-            note_executed(client, body_of(client, commands, earlier));
+            note_executed(client, body_of(client, commands, earlier), arguments);
             break;
         }
     }
     const struct prepared *prepared = prepared_find(client->prepared, execute->name);
     if (prepared != NULL)
-        note_executed(client, statement_text(prepared->statement));
+        note_executed(client, statement_text(prepared->statement), arguments);
     else
         note_unknown(client);
+}
+
+/* A startup role is put back, so for its client "none" is always a choice. */
+static void ask_after_reset(struct client *client, const char *name)
+{
+    bool restored = settings_get(client->startup, name) != NULL;
+    settings_add(&client->exchange->readback.names, name, restored ? ASKED_AFTER_SET : ASKED_AFTER_RESET);
 }
 
 static void note_reset(struct client *client, const struct sql_command *command)
 {
     struct exchange *exchange = client->exchange;
+    exchange->has_reset = true;
     /* With nothing set beyond the startup values, which are put back, nothing changes. */
     if (command->local || (client->settings == client->startup && !(exchange->effects & SETS_FOR_SESSION)))
         return;
     if (command->name != NULL && (strcmp(command->name, ROLE) == 0 || setting_is_custom(command->name))) {
-        settings_add(&exchange->readback.names, command->name, ASKED_AFTER_RESET);
+        ask_after_reset(client, command->name);
         exchange->effects |= SQL_SETS_NAMED;
         return;
     }
     if (command->kind != SQL_RESET_ALL && (command->name == NULL || setting_is_identity(command->name)))
-        settings_add(&exchange->readback.names, ROLE, ASKED_AFTER_RESET);
+        ask_after_reset(client, ROLE);
     exchange->effects |= SQL_SETS_ANY;
 }
 
 static void note_commands(struct client *client, const struct commands *commands)
 {
-    if (concerns_statements(client, &commands->verdict))
+    if (runs_in_step(client, &commands->verdict))
         client->exchange->barrier = true;
     if (client->mode == POOL_SESSION)
         return;
@@ -219,7 +245,12 @@ static void restore(struct client *client, const struct sql_command *command, st
 static void restore_behind(struct client *client, const struct sql_command *command)
 {
     struct server_script script = server_script(client->server, FOR_HELP, NAMING_SCRATCH);
+    /* DISCARD ALL has committed by itself, and an error later in the batch must not undo only our part. */
+    if (command->kind == SQL_DISCARD_ALL)
+        script.opening = "BEGIN";
     restore(client, command, &script.script);
+    if (command->kind == SQL_DISCARD_ALL && script.opening == NULL)
+        server_script_run(&script, "COMMIT");
 }
 
 struct inserter {
@@ -237,15 +268,15 @@ static void insert(struct script *script, const char *sql, bool constant)
     inserter->insertion->size += 1 + (uint32_t)strlen(sql);
 }
 
-/* Inside the text, because the statement after a RESET must already see the values. DISCARD ALL stands
- * alone, so it is followed up when it has run. */
+/* Inside the text, because the statement after a RESET must already see the values. One that stands
+ * alone is followed up when it has run. */
 static void put_query_with_restores(struct client *client, struct commands *commands, struct buffer *out)
 {
     commands->insertions = xcalloc(commands->verdict.command_count, sizeof *commands->insertions);
     struct inserter inserter = {{insert}, out, commands->insertions};
     size_t mark = message_begin(out, 'Q'), copied = 0;
     each_command(command, &commands->verdict) {
-        if (resets(command) && command->kind != SQL_DISCARD_ALL) {
+        if (resets(command) && !stands_alone(command)) {
             buffer_append(out, commands->text + copied, command->end - copied);
             copied = command->end;
             restore(client, command, &inserter.script);
@@ -337,14 +368,14 @@ static void add_prepared(struct server *server, const struct commands *commands,
         statement_new(buffer_bytes(&definition), body.size, sql_scan(body, client->dialect));
     buffer_free(&definition);
     alias_set(&server->backend.copies, command->name, statement);
-    prepared_add(&client->prepared, command->name, statement);
+    prepared_note_meaning(client, prepared_add(&client->prepared, command->name, statement));
     client->exchange->has_undescribed = true;
 }
 
 static void apply(struct server *server, struct commands *commands, const struct sql_command *command)
 {
     struct client *client = server->client;
-    commands->discarded |= command->kind == SQL_DISCARD_ALL;
+    commands->follow_up |= stands_alone(command);
     if (client->mode == POOL_SESSION || (command->kind != SQL_PREPARE && command->kind != SQL_DEALLOCATE))
         return;
     struct prepared *prepared = prepared_find(client->prepared, command->name);
@@ -404,7 +435,7 @@ bool commands_reply(struct server *server, const struct owed *entry, const struc
         commands->hidden = 0;
         return correct_position(server, commands, message_body(message));
     }
-    if (message->type == 'Z' && commands->discarded) {
+    if (message->type == 'Z' && commands->follow_up) {
         restore_behind(server->client, &commands->verdict.commands[0]);
         server_send_sync(server, FOR_CLIENT);
         return true;

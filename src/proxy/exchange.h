@@ -55,9 +55,12 @@ struct exchange {
     bool awaits_subscriptions;
     bool ready_withheld; /* until its subscriptions are in force */
 
-    uint32_t effects;   /* what its statements may have done */
-    uint32_t expected;  /* and what they do as far as is known, which is enough to tune by */
-    bool undone;        /* an error or a rollback may have undone something */
+    uint32_t effects;  /* what its statements may have done */
+    uint32_t expected; /* and what they do as far as is known, which is enough to tune by */
+    bool undone;       /* an error or a rollback may have undone something */
+    bool has_reset;
+    bool aborted;       /* as of the last reply */
+    bool borrows_rows;  /* it parses an EXECUTE or FETCH, whose rows depend on the client's other objects */
     bool channels_lent; /* its server listens to its channels */
     enum {
         SEQUENCE_UNUSED,

@@ -26,6 +26,14 @@ void backend_note_effects(struct backend *backend, uint32_t effects)
         backend->used_temp = true;
 }
 
+bool link_expects_state(const struct client *client)
+{
+    const struct exchange *exchange = client->exchange;
+    return exchange->channels_lent || exchange->ready_withheld ||
+           (exchange->expected & (SETS_FOR_SESSION | SQL_ADVISORY_LOCKS | SQL_TEMP_OBJECTS |
+                                  SQL_HELD_CURSORS | SQL_LISTENS | SQL_DYNAMIC | SQL_HAS_COMMANDS));
+}
+
 static void on_hold_over(struct alarm *alarm)
 {
     struct server *server = CONTAINER_OF(alarm, struct server, hold);
@@ -139,6 +147,9 @@ static void set_pins(struct server *server, unsigned pins)
         server->pinned_at = worker_now();
         server->pin_logged = false;
     }
+    if (log_enabled(LEVEL_DEBUG))
+        client_log(server->client, LEVEL_DEBUG, "%s backend %u", pins ? "pins" : "no longer pins",
+                   server->pid);
     server->pins = pins;
     server->backend.dirty = true;
     seat_set_pin(&server->seat, pins != 0, (pins & ~(unsigned)EVICTABLE_PINS) == 0);

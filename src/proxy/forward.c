@@ -105,8 +105,8 @@ static void end_batch(struct client *client)
     statement_replace(&exchange->unnamed_in_batch, NULL);
     /* A failed prelude makes the server skip only as far as this. */
     exchange->held_back = client->server->prelude_left > 0;
-    /* Subscriptions are settled between transactions, so the next must not have started. */
-    if (client->subscriptions != NULL || (exchange->expected & SQL_LISTENS))
+    /* Subscriptions, and startup values that a function has reset, are settled between transactions. */
+    if (client->subscriptions != NULL || (exchange->expected & (SQL_LISTENS | SQL_SETS_ANY)))
         exchange->barrier = true;
 }
 
@@ -212,6 +212,7 @@ static enum progress forward_message(struct client *client, const struct message
         return forward_copy_data(client, message);
     case 'F':
         note_unknown(client);
+        readback_guess_from(&client->exchange->readback, message_body(message), false);
         return forward_from(client, message, 0, FOR_CLIENT, NULL);
     default:
         return forward_from(client, message, 0, FOR_CLIENT, NULL);

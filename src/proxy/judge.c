@@ -188,6 +188,10 @@ bool note_statement(struct client *client, struct bytes text, const struct sql_s
         exchange->effects |= SQL_WRITES | SQL_OPAQUE;
     exchange->effects |= expected;
     exchange->expected |= expected;
+    if ((expected & SQL_SETS_ANY) || (!judgement.trusted && (exchange->effects & SQL_SETS_ANY))) {
+        readback_guess_from(&exchange->readback, text, true);
+        readback_guess_from(&exchange->readback, bind, false);
+    }
     sequences_note(client, judgement.history,
                    judgement.trusted || !(expected & SQL_WRITES) ? expected
                                                                  : expected | SQL_ADVANCES_SEQUENCE);

@@ -21,6 +21,8 @@ void link_assign(struct server *server, struct client *client)
         stats->of[STAT_ASSIGNMENTS]++;
         stats->of[STAT_WAIT_TIME] += clock_since(worker_now(), client->exchange->waiter.since);
     }
+    if (log_enabled(LEVEL_NOISE))
+        client_log(client, LEVEL_NOISE, "gets backend %u", server->pid);
     server->client = client;
     server->assigned_at = worker_now();
     client->server = server;
@@ -65,6 +67,7 @@ static void void_catalog_after_ddl(const struct server *server)
 void link_command_complete(struct server *server, const char *tag)
 {
     void_catalog_after_ddl(server);
+    server->client->exchange->aborted = false;
     if (tag[0] == 'R' && strcmp(tag, "ROLLBACK") == 0)
         server->client->exchange->undone = true;
 }
@@ -75,7 +78,7 @@ static bool must_await_subscriptions(const struct server *server)
     const struct client *client = server->client;
     uint32_t waits = client->subscriptions ? SQL_LISTENS | SQL_UNLISTENS | SQL_NOTIFIES : SQL_LISTENS;
     return (client->exchange->expected & waits) && server->replies.status == 'I' &&
-           replies_settled(&server->replies);
+           replies_settled(&server->replies) && !client->exchange->resuming;
 }
 
 void link_ready(struct server *server)
@@ -84,6 +87,7 @@ void link_ready(struct server *server)
     char status = server->replies.status;
     void_catalog_after_ddl(server);
     client->exchange->begin = BEGIN_NONE;
+    client->exchange->aborted = status == 'E';
     if (client->mode == POOL_STATEMENT && status != 'I') {
         client_fail_with(client, SQLSTATE_FEATURE_NOT_SUPPORTED,
                          "transaction blocks not allowed in statement pooling mode");

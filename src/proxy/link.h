@@ -33,7 +33,9 @@ static inline bool link_is_over(const struct server *server)
 
 /* Finds out what the transaction left behind, and keeps or releases the server accordingly. */
 void link_finish(struct server *server);
-/* The client's subscriptions are in force. */
+/* Whether its transaction is known to have done something that has to be read back. */
+bool link_expects_state(const struct client *client);
+/* A client that was finishing has nothing more to wait for. */
 void link_resume(struct client *client);
 /* Marks the backend by what a transaction may have done to it. */
 void backend_note_effects(struct backend *backend, uint32_t effects);

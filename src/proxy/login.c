@@ -134,9 +134,12 @@ static void begin_session(struct client *client, uint32_t version, const struct 
     }
 }
 
-static void refuse_encryption(struct client *client, bool *refused)
+static void refuse_encryption(struct client *client, struct bytes packet, bool *refused,
+                              const char *too_early)
 {
-    if (*refused)
+    if (stream_input(&client->stream).size > packet.size)
+        client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION, too_early);
+    else if (*refused)
         client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION, "encryption was requested twice");
     else
         put_byte(client_output(client), 'N');
@@ -149,9 +152,11 @@ static void handle_startup_packet(struct client *client, struct bytes packet)
     reader_u32(&reader);
     uint32_t version = reader_u32(&reader);
     if (version == SSL_REQUEST_CODE) {
-        refuse_encryption(client, &client->login->refused_ssl);
+        refuse_encryption(client, packet, &client->login->refused_ssl,
+                          "received unencrypted data after SSL request");
     } else if (version == GSS_REQUEST_CODE) {
-        refuse_encryption(client, &client->login->refused_gss);
+        refuse_encryption(client, packet, &client->login->refused_gss,
+                          "received unencrypted data after GSSAPI encryption request");
     } else if (version == CANCEL_REQUEST_CODE) {
         cancel_requested(client, reader.left);
     } else if (version >> 16 != PROTOCOL_3_0 >> 16) {

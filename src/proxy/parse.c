@@ -31,25 +31,53 @@ static const struct error changed_result = {
     .routine = "RevalidateCachedQuery",
 };
 
+static bool changes_parsing(const struct client *client)
+{
+    return client->exchange->expected & SQL_SETS_PARSING;
+}
+
+/* The client's settings, search_path for one, may not be what they were when the transaction began. */
+static bool has_unread_settings(const struct client *client)
+{
+    uint32_t sets = SQL_SETS_NAMED | SQL_SETS_ANY | SQL_SETS_LOCAL;
+    return (client->exchange->expected & sets) || client->exchange->has_reset;
+}
+
+void prepared_note_meaning(const struct client *client, struct prepared *prepared)
+{
+    prepared->meaning_known = !changes_parsing(client) && !has_unread_settings(client);
+    prepared->parsed_under = settings_ref(client->settings);
+}
+
+/* Copies are shared by clients that agree in the settings at their Parse, and in those that they have now,
+ * under which the server may at any time analyse the statement again. */
+static uint64_t shared_context(const struct client *client, const struct prepared *prepared)
+{
+    uint64_t now = settings_parse_context(client->settings);
+    uint64_t then = prepared->meaning_known ? settings_parse_context(prepared->parsed_under) : now;
+    return then == now ? now : hash_more(now, &then, sizeof then);
+}
+
 /* Until it is read back, nobody knows what a transaction's own SET has done to the meaning of text, so
  * what is parsed after it serves that transaction alone. */
-static uint64_t parse_context(struct client *client)
+static uint64_t parse_context(struct client *client, const struct prepared *prepared)
 {
     struct exchange *exchange = client->exchange;
-    if (!(exchange->expected & SQL_SETS_PARSING))
-        return settings_parse_context(client->settings);
+    if (!changes_parsing(client) && !exchange->borrows_rows)
+        return shared_context(client, prepared);
     if (exchange->private_context == 0)
         random_bytes(&exchange->private_context, sizeof exchange->private_context);
     return exchange->private_context;
 }
 
 const struct copy *prepared_copy(struct server *server, const struct client *client,
-                                 const struct statement *statement)
+                                 const struct prepared *prepared)
 {
     struct copies *copies = &server->backend.copies;
     uint64_t private_context = client->exchange->private_context;
-    const struct copy *copy = private_context ? copies_find(copies, statement, private_context) : NULL;
-    return copy ? copy : copies_find(copies, statement, settings_parse_context(client->settings));
+    const struct copy *copy =
+        private_context ? copies_find(copies, prepared->statement, private_context) : NULL;
+    return copy ? copy : copies_find(copies, prepared->statement, shared_context(client, prepared));
 }
 
 void prepared_close_doomed(struct server *server)
@@ -113,10 +141,10 @@ static struct parse *parse_new(enum parse_kind kind, const struct statement *sta
     return parse;
 }
 
-static void name_as_copy(struct client *client, struct parse *parse)
+static void name_as_copy(struct client *client, struct parse *parse, const struct prepared *prepared)
 {
     parse->number = prepared_make_room(client->server);
-    parse->context = parse_context(client);
+    parse->context = parse_context(client, prepared);
     shared_name(parse->name, parse->number);
     client->server->backend.parses_in_flight++;
     client->lane->stats.of[STAT_SERVER_PARSES]++;
@@ -133,7 +161,8 @@ struct parse *parse_begin(struct client *client, struct prepared *prepared, cons
     struct parse *parse = parse_new(prepared ? PARSE_NAMED : PARSE_UNNAMED, statement);
     parse->prepared = prepared;
     if (prepared != NULL) {
-        name_as_copy(client, parse);
+        prepared_note_meaning(client, prepared);
+        name_as_copy(client, parse, prepared);
         prepared->number = parse->number;
         prepared->batch = client->exchange->batch;
         prepared->unsettled++;
@@ -152,11 +181,53 @@ static void replay(struct server *server, struct parse *parse)
     parse_describe(server, parse);
 }
 
-void replay_as_copy(struct client *client, const struct statement *statement)
+static void switch_parsing(struct server *server, const struct settings *from, const struct settings *to)
 {
-    struct parse *parse = parse_new(REPLAY_COPY, statement);
-    name_as_copy(client, parse);
-    replay(client->server, parse);
+    struct server_script script = server_script(server, FOR_REPLAY_SETTING, NAMING_SCRATCH);
+    script_switch_parsing(&script.script, from, to);
+}
+
+/* Such as VACUUM, which no setting affects and nothing may precede in its transaction. */
+static bool is_bare_command(const struct statement *statement)
+{
+    return !statement_has_rows(statement) && strpbrk(statement->definition, "'$=") == NULL;
+}
+
+/* Literals are read under the settings of the client's own Parse, as they stay frozen on a server. */
+static void replay_with_meaning(struct client *client, struct parse *parse, const struct prepared *prepared)
+{
+    struct server *server = client->server;
+    if (prepared == NULL || !prepared->meaning_known || prepared->parsed_under == client->settings ||
+        changes_parsing(client) || has_unread_settings(client) || is_bare_command(prepared->statement)) {
+        replay(server, parse);
+        return;
+    }
+    const struct settings *then = settings_merge(server->backend.baseline, prepared->parsed_under);
+    switch_parsing(server, server->backend.held, then);
+    replay(server, parse);
+    switch_parsing(server, then, server->backend.held);
+    settings_unref(then);
+}
+
+void replay_as_copy(struct client *client, const struct prepared *prepared)
+{
+    struct parse *parse = parse_new(REPLAY_COPY, prepared->statement);
+    name_as_copy(client, parse, prepared);
+    replay_with_meaning(client, parse, prepared);
+}
+
+void replay_stand_in(struct server *server, const struct statement *statement, char name[SHARED_NAME_SIZE])
+{
+    if (name != NULL) {
+        uint32_t number = prepared_make_room(server);
+        shared_name(name, number);
+        copies_doom_number(&server->backend.copies, number);
+    } else {
+        statement_replace(&server->backend.unnamed, NULL);
+    }
+    put_parse(server_output(server), name ? name : "",
+              bytes_after(statement_definition(statement), statement->text_size));
+    server_sent(server, 'P', FOR_HELP, NULL);
 }
 
 void replay_as_unnamed(struct client *client, const struct statement *statement)
@@ -173,14 +244,15 @@ static struct parse *parse_for_alias(enum parse_kind kind, const char *name,
     return parse;
 }
 
-void replay_as_alias(struct client *client, const char *name, const struct statement *statement)
+void replay_as_alias(struct client *client, const char *name, const struct prepared *prepared)
 {
     struct server *server = client->server;
     if (is_shared_name(name))
         prepared_distrust_copies(server);
     alias_remove(&server->backend.copies, name);
     server_send_close(server, name, FOR_HELP, NULL);
-    replay(server, parse_for_alias(REPLAY_ALIAS, name, statement));
+    replay_with_meaning(client, parse_for_alias(REPLAY_ALIAS, name, prepared ? prepared->statement : NULL),
+                        prepared);
 }
 
 void learn_undescribed(struct server *server)
@@ -191,6 +263,26 @@ void learn_undescribed(struct server *server)
             server_send_sync(server, FOR_NOBODY);
         }
     }
+}
+
+/* In an aborted transaction, the client's own message would have been refused by another routine. */
+bool replay_reply(struct server *server, const struct owed *entry, const struct message *message)
+{
+    (void)entry;
+    if (message->type != 'E')
+        return false;
+    struct client *client = server->client;
+    struct error error = error_parse(message_body(message));
+    char waiting = client_unsent(client).data[0];
+    const char *routine = waiting == 'B'   ? "exec_bind_message"
+                          : waiting == 'D' ? "exec_describe_statement_message"
+                          : waiting == 'Q' ? "exec_simple_query"
+                                           : NULL;
+    client->exchange->help_failed = true;
+    if (routine == NULL || !error_is(&error, SQLSTATE_IN_FAILED_TRANSACTION))
+        return false;
+    put_error_with_field(client_output(client), message_body(message), 'R', routine);
+    return true;
 }
 
 void parse_ended(struct server *server, const struct owed *entry, enum outcome outcome)
@@ -255,7 +347,7 @@ static void end_replay(struct server *server, const struct parse *parse, enum ou
     struct backend *backend = &server->backend;
     const struct statement *statement = parse->statement;
     bool stale = outcome == CONFIRMED && statement != NULL && statement->row_shape != 0 &&
-                 statement->row_shape != parse->row_shape;
+                 statement->row_shape != parse->row_shape && !server->client->exchange->borrows_rows;
     bool usable = outcome == CONFIRMED && !stale;
     if (parse->kind == REPLAY_ALIAS && parse->outcome == CONFIRMED)
         alias_set(&backend->copies, parse->name, usable ? statement : NULL);
@@ -268,7 +360,7 @@ static void end_replay(struct server *server, const struct parse *parse, enum ou
 
     if (stale)
         server->client->exchange->refusal = &changed_result;
-    if (outcome == FAILED || parse->outcome == FAILED)
+    if (outcome == FAILED)
         server->client->exchange->help_failed = true;
 }
 

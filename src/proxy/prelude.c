@@ -151,8 +151,10 @@ void prelude_send(struct server *server)
         discard_sequences(&script);
     commit_script(&script);
 
-    if (client->exchange->begin == BEGIN_DEFERRED)
+    if (client->exchange->begin == BEGIN_DEFERRED) {
         server_script_run(&script, "BEGIN");
+        server_send_close_portal(server, "", FOR_PRELUDE);
+    }
     /* Nothing guards a session's use of the unnamed statement. */
     if (client->mode == POOL_SESSION && backend->owner != 0)
         server_send_close(server, "", FOR_PRELUDE, NULL);

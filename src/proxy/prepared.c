@@ -105,19 +105,41 @@ static enum progress parse_oversized(struct client *client, const struct message
 }
 
 /* A session has its server to itself, so only statements with commands need remembering. */
+struct session_parse {
+    const struct statement *statement; /* NULL if it has none */
+    char name[SQL_NAME_SIZE];
+};
+
 static enum progress parse_in_session(struct client *client, const struct message *message, const char *name,
                                       struct bytes definition, struct bytes text)
 {
-    struct prepared *old = prepared_find(client->prepared, name);
-    if (old != NULL)
-        prepared_remove(&client->prepared, old);
+    const struct statement *statement = NULL;
     if (message_complete(message) && commands_may_matter(client) &&
         prepared_fits(client->prepared, definition.size)) {
         struct sql_shape shape = forward_shape(client, text);
         if (judge(client, text, &shape).expected & SQL_HAS_COMMANDS)
-            prepared_add(&client->prepared, name, statement_new(definition, text.size, shape));
+            statement = statement_new(definition, text.size, shape);
     }
-    return forward_unchanged(client, message);
+    if (statement == NULL && prepared_find(client->prepared, name) == NULL)
+        return forward_unchanged(client, message);
+    struct session_parse *parse = xcalloc(1, sizeof *parse);
+    parse->statement = statement;
+    memcpy(parse->name, name, strnlen(name, sizeof parse->name - 1));
+    client->exchange->barrier = true;
+    return forward_from(client, message, 0, FOR_SESSION_PARSE, parse);
+}
+
+void session_parse_ended(struct server *server, const struct owed *entry, enum outcome outcome)
+{
+    struct session_parse *parse = entry->subject;
+    struct prepared_table **table = &server->client->prepared;
+    struct prepared *old = prepared_find(*table, parse->name);
+    if (outcome == CONFIRMED && old != NULL)
+        prepared_remove(table, old);
+    if (outcome == CONFIRMED && parse->statement != NULL)
+        prepared_add(table, parse->name, statement_ref(parse->statement));
+    statement_unref(parse->statement);
+    free(parse);
 }
 
 enum progress prepared_forward_parse(struct client *client, const struct message *message)
@@ -158,9 +180,44 @@ struct target {
     struct prepared *prepared;
     const char *name; /* NULL if it is the client's own */
     char pending_name[SHARED_NAME_SIZE];
+    bool is_stand_in;
 };
 
 /* These return false if the message has to wait for replies. */
+
+/* An aborted transaction answers without looking at the statement's text. */
+static bool needs_stand_in(struct client *client, const struct statement *statement)
+{
+    if (!client->exchange->aborted || statement->row_shape == 0)
+        return false;
+    if (client_unsent(client).data[0] == 'D')
+        return !statement_has_rows(statement);
+    return !(judge(client, statement_text(statement), &statement->shape).expected & SQL_CONTROLS_TRANSACTION);
+}
+
+/* Gets a statement onto a server that lacks it. */
+static bool bring(struct client *client, struct target *target)
+{
+    struct server *server = client->server;
+    const struct statement *statement = target->statement;
+    /* Whether the transaction has failed must be known. */
+    if (server->replies.count > server->prelude_left)
+        return false;
+    if (needs_stand_in(client, statement)) {
+        target->is_stand_in = true;
+        target->name = target->prepared ? target->pending_name : NULL;
+        replay_stand_in(server, statement, target->prepared ? target->pending_name : NULL);
+        return true;
+    }
+    /* The rows of an EXECUTE are those of the statement that it names, which has to be there first. */
+    if (!commands_allow(client, statement_text(statement), &statement->shape))
+        return false;
+    if (target->prepared != NULL)
+        replay_as_copy(client, target->prepared);
+    else
+        replay_as_unnamed(client, statement);
+    return false;
+}
 
 static bool locate_unnamed(struct client *client, struct target *target)
 {
@@ -176,8 +233,7 @@ static bool locate_unnamed(struct client *client, struct target *target)
         server_send_close(server, "", FOR_HELP, NULL);
         statement_replace(&server->backend.unnamed, NULL);
     } else if (target->statement != server->backend.unnamed) {
-        replay_as_unnamed(client, target->statement);
-        return false;
+        return bring(client, target);
     }
     return true;
 }
@@ -199,12 +255,11 @@ static bool locate_named(struct client *client, const char *name, struct target 
     const struct alias *alias = alias_find(&client->server->backend.copies, name);
     if (alias != NULL && alias->statement == prepared->statement)
         return true;
-    const struct copy *copy = prepared_copy(client->server, client, prepared->statement);
+    const struct copy *copy = prepared_copy(client->server, client, prepared);
     if (copy == NULL)
-        replay_as_copy(client, prepared->statement);
-    else
-        target->name = copy->name;
-    return copy != NULL;
+        return bring(client, target);
+    target->name = copy->name;
+    return true;
 }
 
 static bool locate(struct client *client, const char *name, struct target *target)
@@ -253,7 +308,8 @@ enum progress prepared_forward_bind(struct client *client, const struct message 
     if (statement == NULL) {
         /* If it exists at all, a function or connect_query prepared it. */
         note_unknown(client);
-    } else if (note_statement(client, statement_text(statement), &statement->shape, reader.left)) {
+    } else if (!target.is_stand_in &&
+               note_statement(client, statement_text(statement), &statement->shape, reader.left)) {
         if (!commands_allow(client, statement_text(statement), &statement->shape))
             return MOVED_ON;
         commands_bind(client, portal, statement_text(statement));

@@ -21,15 +21,17 @@ static const struct purpose_rules rules[PURPOSES] = {
     [FOR_CLIENT] = {SHOWN},
     [FOR_NOBODY] = {HIDDEN},
     [FOR_HELP] = {ERRORS_SHOWN},
+    [FOR_REPLAY_SETTING] = {ERRORS_SHOWN, replay_reply},
     [FOR_REFUSAL] = {HIDDEN, refusal_reply, refusal_ended},
     [FOR_PRELUDE] = {HIDDEN, prelude_reply, prelude_ended},
     [FOR_PRELUDE_SETTING] = {HIDDEN, prelude_reply, prelude_ended},
     [FOR_ERRAND] = {HIDDEN, errand_reply},
     [FOR_EVICTION] = {ERRORS_SHOWN, NULL, eviction_ended},
     [FOR_PARSE] = {SHOWN, NULL, parse_ended},
-    [FOR_REPLAY] = {ERRORS_SHOWN, NULL, parse_ended},
+    [FOR_REPLAY] = {ERRORS_SHOWN, replay_reply, parse_ended},
     [FOR_DESCRIPTION] = {ERRORS_SHOWN, description_reply, description_ended},
     [FOR_LEARNING] = {HIDDEN, description_reply, description_ended},
+    [FOR_SESSION_PARSE] = {SHOWN, NULL, session_parse_ended},
     [FOR_RENAMED] = {SHOWN, renamed_reply},
     [FOR_CLOSE] = {SHOWN, NULL, close_ended},
     [FOR_UNNAMED] = {SHOWN, NULL, unnamed_ended},
@@ -59,12 +61,19 @@ static const struct purpose_rules *first_rules(const struct server *server)
     return &rules[server->replies.count > 0 ? replies_at(&server->replies, 0)->purpose : FOR_CLIENT];
 }
 
+static void fail_out_of_step(struct server *server, const char *message)
+{
+    server_fail(server, &(struct error){.code = SQLSTATE_PROTOCOL_VIOLATION, .message = message});
+}
+
 static void note_parameter(struct server *server, struct bytes body)
 {
     struct reader reader = reader_over(body);
     const char *name = reader_cstring(&reader), *value = reader_cstring(&reader);
     if (reader_finished(&reader))
         settings_replace(&server->backend.reported, settings_with(server->backend.reported, name, value));
+    else
+        fail_out_of_step(server, "unexpected packet from server");
 }
 
 /* The client learns of changes with its ReadyForQuery, as it would from PostgreSQL, because those that
@@ -78,7 +87,7 @@ static bool take_unasked(struct server *server, const struct message *message)
     if (message->type == 'A' && server->hub != NULL)
         hub_notified(server->hub, message);
     if (message->type == 'A')
-        return server->client != NULL && subscriptions_want_from_server(server, message_body(message));
+        return server->client != NULL && subscriptions_want_from_server(server, message);
     return first_rules(server)->visibility == SHOWN;
 }
 
@@ -132,11 +141,15 @@ static void take_message(struct server *server, const struct message *message)
 {
     if (is_fatal(server, message))
         return;
+    if (message->type == 'Z' &&
+        (message->size != HEADER_SIZE + 1 || !memchr("ITE", message_body(message).data[0], 3))) {
+        fail_out_of_step(server, "unexpected packet from server");
+        return;
+    }
     struct owed entry = {.purpose = FOR_CLIENT};
     enum reply_match match = replies_received(&server->replies, message->type, &entry);
-    if (match == REPLY_UNEXPECTED || (message->type == 'Z' && message->size != HEADER_SIZE + 1)) {
-        server_fail(server, &(struct error){.code = SQLSTATE_PROTOCOL_VIOLATION,
-                                            .message = "unexpected packet from server"});
+    if (match == REPLY_UNEXPECTED) {
+        fail_out_of_step(server, "unexpected packet from server");
         return;
     }
     if (message->type == 'Z')
@@ -191,8 +204,7 @@ static size_t take_some(struct server *server, struct bytes input)
     if (!message_peek(input, &message))
         return 0;
     if (!message_valid(&message, (size_t)configured()->max_packet_size)) {
-        server_fail(server, &(struct error){.code = SQLSTATE_LIMIT_EXCEEDED,
-                                            .message = "bad packet header from server (max_packet_size)"});
+        fail_out_of_step(server, "bad packet header from server: invalid length, or past max_packet_size");
         return 0;
     }
     const struct purpose_rules *rule = first_rules(server);

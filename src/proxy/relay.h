@@ -9,7 +9,8 @@
 enum purpose {
     FOR_CLIENT,
     FOR_NOBODY,
-    FOR_HELP,    /* the pooler's, on the client's behalf, so only its error is the client's */
+    FOR_HELP, /* the pooler's, on the client's behalf, so only its error is the client's */
+    FOR_REPLAY_SETTING,
     FOR_REFUSAL, /* struct error: made to fail, with this error instead */
     FOR_PRELUDE,
     FOR_PRELUDE_SETTING, /* one of the client's own */
@@ -19,10 +20,11 @@ enum purpose {
     FOR_REPLAY,
     FOR_DESCRIPTION,
     FOR_LEARNING,
-    FOR_RENAMED,  /* struct prepared */
-    FOR_CLOSE,    /* struct prepared */
-    FOR_UNNAMED,  /* the statement that becomes the unnamed one, or NULL if that ends */
-    FOR_COMMANDS, /* struct commands */
+    FOR_SESSION_PARSE, /* struct session_parse */
+    FOR_RENAMED,       /* struct prepared */
+    FOR_CLOSE,         /* struct prepared */
+    FOR_UNNAMED,       /* the statement that becomes the unnamed one, or NULL if that ends */
+    FOR_COMMANDS,      /* struct commands */
     PURPOSES,
 };
 
@@ -48,7 +50,7 @@ struct purpose_rules {
 static inline void server_sent(struct server *server, char type, enum purpose purpose, const void *subject)
 {
     replies_sent(&server->replies, type, (uint8_t)purpose, (void *)subject);
-    server->unflushed = server->replies.batch_open && type != 'H';
+    server->unflushed = type != 'H' && type != 'S' && type != 'Q' && type != 'F';
 }
 
 /* The server has met an error, and the next message is not behind a Sync. */
@@ -59,6 +61,7 @@ static inline bool server_will_skip(const struct server *server)
 
 void server_send_sync(struct server *server, enum purpose purpose);
 void server_send_close(struct server *server, const char *name, enum purpose purpose, const void *subject);
+void server_send_close_portal(struct server *server, const char *name, enum purpose purpose);
 void server_send_query(struct server *server, const char *sql, enum purpose purpose, const void *subject);
 /* Sends Flush if the server may be holding replies back. */
 void server_ask_for_replies(struct server *server);

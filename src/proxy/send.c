@@ -15,6 +15,12 @@ void server_send_close(struct server *server, const char *name, enum purpose pur
     server_sent(server, 'C', purpose, subject);
 }
 
+void server_send_close_portal(struct server *server, const char *name, enum purpose purpose)
+{
+    put_target_message(server_output(server), 'C', 'P', name);
+    server_sent(server, 'C', purpose, NULL);
+}
+
 void server_send_query(struct server *server, const char *sql, enum purpose purpose, const void *subject)
 {
     put_text_message(server_output(server), 'Q', sql);
@@ -65,8 +71,7 @@ static void run_scratch(const struct server_script *script, const char *sql)
     server_send_close(script->server, name, script->purpose, NULL);
     parse(script, name, sql);
     execute(script, name, name);
-    put_target_message(server_output(script->server), 'C', 'P', name);
-    server_sent(script->server, 'C', script->purpose, NULL);
+    server_send_close_portal(script->server, name, script->purpose);
     server_send_close(script->server, name, script->purpose, NULL);
 }
 

@@ -118,12 +118,14 @@ static void disconnect(struct server *server, const char *reason)
     }
 }
 
-/* It holds the server only in case it asks for lastval(). */
+/* It holds the server only in case it asks for lastval(), or to confirm that a new statement is harmless. */
 static bool loses_nothing(const struct server *server)
 {
     const struct client *client = server->client;
-    return server->pins == 0 && !server->in_session && server->errand == NULL &&
-           (client->state == CLIENT_IDLE || client->state == CLIENT_FINISHING);
+    if (server->pins != 0 || server->in_session || client->login != NULL)
+        return false;
+    return client->state == CLIENT_IDLE ||
+           (client->state == CLIENT_FINISHING && (server->errand == NULL || !link_expects_state(client)));
 }
 
 void server_fail(struct server *server, const struct error *error)
@@ -142,7 +144,10 @@ void server_fail(struct server *server, const struct error *error)
     if (hub != NULL)
         hub_lost(hub, error);
     server_reap(server);
-    if (!spared && can_be_told)
+    if (client != NULL && spared && client->state == CLIENT_FINISHING &&
+        !client->exchange->awaits_subscriptions)
+        link_resume(client);
+    else if (!spared && can_be_told)
         client_fail(client, error);
     else if (!spared)
         client_close(client, error->message);

@@ -4,16 +4,19 @@
 
 #include "hub.h"
 #include "link.h"
+#include "wire/writer.h"
 
 enum {
-    MAX_UNREAD_SIZE = 8 * 1024 * 1024
+    MAX_UNREAD_SIZE = 8 * 1024 * 1024,
+    ALSO_FROM_HUB = 'a',
 };
 
 struct subscriptions {
     const struct settings *channels; /* named in hexadecimal */
     char *encoding;
-    struct buffer pending;
-    uint32_t backend_pid; /* of the server on which they last changed */
+    struct buffer pending; /* from the hub */
+    struct buffer direct;  /* from its own server, in a transaction that may have added channels */
+    uint32_t backend_pid;  /* of the server on which they last changed */
 };
 
 static bool has_channel(const struct subscriptions *subscriptions, struct bytes name)
@@ -30,8 +33,10 @@ void subscriptions_lend(struct client *client, struct script *script)
 {
     struct exchange *exchange = client->exchange;
     uint32_t may_look = SQL_UNLISTENS | SQL_BEGINS | SQL_HAS_COMMANDS;
-    if (exchange->request.size != 0 && exchange->begin == BEGIN_NONE &&
-        !(exchange->request.effects & may_look))
+    uint32_t effects = exchange->request.effects;
+    bool hears_new_channel = (effects & SQL_LISTENS) && (effects & SQL_NOTIFIES);
+    if (exchange->request.size != 0 && exchange->begin == BEGIN_NONE && !(effects & may_look) &&
+        !hears_new_channel)
         return;
     exchange->channels_lent = true;
     for (struct setting each = {0}; settings_next(client->subscriptions->channels, &each);) {
@@ -45,18 +50,24 @@ void subscriptions_lend(struct client *client, struct script *script)
     }
 }
 
-/* One for a channel that the hub has would come twice. One that comes after the transaction's end was
- * committed before the client learns that it is listening. */
-bool subscriptions_want_from_server(const struct server *server, struct bytes notification)
+/* One that comes after the transaction's end was committed before the client learns that it is listening. */
+bool subscriptions_want_from_server(const struct server *server, const struct message *notification)
 {
     const struct client *client = server->client;
+    struct subscriptions *subscriptions = client->subscriptions;
     if (server->in_session || (server->pins & PIN_UNKNOWN))
         return true;
-    struct reader reader = reader_over(notification);
+    if (client->state != CLIENT_ACTIVE || server->prelude_left > 0 ||
+        !(client->exchange->effects & SQL_LISTENS))
+        return false;
+    if (subscriptions == NULL)
+        return true;
+    struct reader reader = reader_over(message_body(notification));
     reader_u32(&reader);
-    return client->state == CLIENT_ACTIVE && server->prelude_left == 0 &&
-           (client->exchange->effects & SQL_LISTENS) &&
-           !has_channel(client->subscriptions, reader_text(&reader));
+    put_message(&subscriptions->direct,
+                has_channel(subscriptions, reader_text(&reader)) ? ALSO_FROM_HUB : 'A',
+                message_body(notification));
+    return false;
 }
 
 static void tell_hub(const struct client *client, const struct settings *channels, bool confirm)
@@ -99,6 +110,7 @@ static void subscriptions_free(struct client *client)
 {
     settings_unref(client->subscriptions->channels);
     buffer_free(&client->subscriptions->pending);
+    buffer_free(&client->subscriptions->direct);
     free(client->subscriptions->encoding);
     free(client->subscriptions);
     client->subscriptions = NULL;
@@ -129,10 +141,41 @@ void subscriptions_confirmed(struct client *client)
     link_resume(client);
 }
 
+/* The direct notifications up to and including the twin of one from the hub; 0 if it has none next. */
+static size_t direct_up_to(struct bytes direct, const struct message *from_hub)
+{
+    struct message each;
+    for (size_t size = 0; message_peek(bytes_after(direct, size), &each);) {
+        size += each.size;
+        if (each.type == ALSO_FROM_HUB)
+            return bytes_equal(message_body(&each), message_body(from_hub)) ? size : 0;
+    }
+    return 0;
+}
+
+static void deliver_direct(struct client *client, struct bytes direct)
+{
+    for (struct message each; message_peek(direct, &each); direct = bytes_after(direct, each.size)) {
+        if (each.type != ALSO_FROM_HUB)
+            stream_write(&client->stream, each.bytes);
+    }
+}
+
+/* Those for new channels came only from the server, and their twins show where they belong in the order. */
 void subscriptions_deliver(struct client *client)
 {
-    stream_write(&client->stream, buffer_bytes(&client->subscriptions->pending));
-    buffer_free(&client->subscriptions->pending);
+    struct subscriptions *subscriptions = client->subscriptions;
+    struct bytes pending = buffer_bytes(&subscriptions->pending),
+                 direct = buffer_bytes(&subscriptions->direct);
+    for (struct message each; message_peek(pending, &each); pending = bytes_after(pending, each.size)) {
+        size_t earlier = direct_up_to(direct, &each);
+        deliver_direct(client, bytes_first(direct, earlier));
+        direct = bytes_after(direct, earlier);
+        stream_write(&client->stream, each.bytes);
+    }
+    deliver_direct(client, direct);
+    buffer_free(&subscriptions->pending);
+    buffer_free(&subscriptions->direct);
 }
 
 void subscriptions_notify(struct client *client, struct bytes notification)

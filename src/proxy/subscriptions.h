@@ -7,8 +7,8 @@
 
 /* Has the server listen to the client's channels, if its next transaction may need to see them. */
 void subscriptions_lend(struct client *client, struct script *script);
-/* Whether a notification from the client's own server is for the client. */
-bool subscriptions_want_from_server(const struct server *server, struct bytes notification);
+/* Whether a notification from the client's own server is to be shown now. */
+bool subscriptions_want_from_server(const struct server *server, const struct message *notification);
 /* After a transaction and its read-back. If this sets `awaits_subscriptions`, link_resume follows. */
 void subscriptions_settle(struct client *client);
 /* Writes the notifications that waited for a transaction to end. */

@@ -42,7 +42,9 @@ static bool has_timed_out_waiting(struct client *client, uint64_t now)
     struct error *failure = pool_failure(client->lane->pool);
     client_fail(client,
                 &(struct error){
-                    .code = waited_out ? SQLSTATE_TOO_MANY_CONNECTIONS : SQLSTATE_QUERY_CANCELED,
+                    .code = failure      ? SQLSTATE_CONNECTION_FAILURE
+                            : waited_out ? SQLSTATE_TOO_MANY_CONNECTIONS
+                                         : SQLSTATE_QUERY_CANCELED,
                     .message = waited_out ? "query_wait_timeout" : "query_timeout",
                     .detail = failure ? failure->message : "No server connection became free in time.",
                 });

@@ -1,5 +1,6 @@
 #include "session/readback.h"
 
+#include <ctype.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
@@ -14,7 +15,10 @@
 #define EQUALS " OPERATOR(pg_catalog.=) "
 
 enum {
-    FIRST_USER_OID = 16384
+    FIRST_USER_OID = 16384,
+    MAX_GUESSES = 64,
+    MAX_GUESS_LENGTH = 127,
+    MAX_GUESSED_FROM = 64 * 1024,
 };
 
 static const struct {
@@ -71,16 +75,46 @@ void name_hints_write_query(struct buffer *sql, uint32_t xmin)
             xmin);
 }
 
-/* An empty value shows only that some client has used the name on this backend. */
-static void ask_by_hints(struct buffer *sql, struct name_hints hints)
+static bool is_name_character(char c)
 {
+    return isalnum((unsigned char)c) || c == '_' || c == '.';
+}
+
+void readback_guess_from(struct readback *readback, struct bytes data, bool quoted)
+{
+    data = bytes_first(data, MAX_GUESSED_FROM);
+    for (size_t start = 0, end; start < data.size && readback->guesses.count < MAX_GUESSES; start = end + 1) {
+        for (end = start; end < data.size && is_name_character(data.data[end]);)
+            end++;
+        if (end == start || end - start > MAX_GUESS_LENGTH || !isalpha((unsigned char)data.data[start]) ||
+            memchr(data.data + start, '.', end - start) == NULL ||
+            (quoted && (start == 0 || data.data[start - 1] != '\'')))
+            continue;
+        char *name = xmemdup(data.data + start, end - start);
+        settings_add_lower_case(&readback->guesses, name, "");
+        free(name);
+    }
+}
+
+/* An empty value shows only that some client has used the name on this backend. */
+static void ask_by_guess(struct readback *readback, struct name_hints hints, struct buffer *sql)
+{
+    if (readback->guess_names)
+        settings_add_all(&readback->guesses, hints.names);
+    else if (readback->guesses.count == 0)
+        return;
+    const struct settings *names = settings_build(&readback->guesses);
     buffer_printf(sql, "SELECT 's', " HEX("n") ", " HEX("pg_catalog.current_setting(n, true)") " FROM (");
-    name_hints_write_query(sql, hints.xmin);
-    for (struct setting each = {0}; settings_next(hints.names, &each);) {
+    if (readback->guess_names)
+        name_hints_write_query(sql, hints.xmin);
+    else
+        buffer_printf(sql, "SELECT NULL");
+    for (struct setting each = {0}; settings_next(names, &each);) {
         buffer_printf(sql, " UNION ALL SELECT ");
         sql_put_literal(sql, bytes_of(each.name));
     }
     buffer_printf(sql, ") names (n) WHERE pg_catalog.current_setting(n, true) OPERATOR(pg_catalog.<>) '';");
+    settings_unref(names);
 }
 
 static void ask_by_name(struct buffer *sql, const struct settings *names)
@@ -124,8 +158,7 @@ void readback_write_query(struct readback *readback, const struct settings *held
 
     /* The client's default may be a deferrable transaction, which waits for others. */
     buffer_printf(sql, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;");
-    if (readback->guess_names)
-        ask_by_hints(sql, hints);
+    ask_by_guess(readback, hints, sql);
     ask_by_name(sql, names);
     settings_unref(names);
     if (readback->all_settings)
@@ -227,6 +260,7 @@ const struct settings *readback_settings(struct readback *readback, const struct
 void readback_free(struct readback *readback)
 {
     buffer_free(&readback->names.entries);
+    buffer_free(&readback->guesses.entries);
     buffer_free(&readback->values.entries);
     buffer_free(&readback->channels.entries);
     buffer_free(&readback->from_sql.entries);

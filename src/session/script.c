@@ -111,19 +111,40 @@ static bool put_set(struct buffer *sql, struct setting setting, bool local)
     return true;
 }
 
-void script_set(struct script *script, struct setting setting, bool local)
+/* A NULL value resets. */
+static void call_set_config(struct script *script, struct setting setting, bool local)
 {
     struct buffer sql = {0};
-    if (!put_set(&sql, setting, local)) {
-        buffer_free(&sql);
-        put_text(&sql, "SELECT pg_catalog.set_config(");
-        sql_put_literal(&sql, bytes_of(setting.name));
-        put_text(&sql, ", ");
+    put_text(&sql, "SELECT pg_catalog.set_config(");
+    sql_put_literal(&sql, bytes_of(setting.name));
+    put_text(&sql, ", ");
+    if (setting.value != NULL)
         sql_put_literal(&sql, bytes_of(setting.value));
-        put_text(&sql, local ? ", true)" : ", false)");
-    }
+    else
+        put_text(&sql, "NULL");
+    put_text(&sql, local ? ", true)" : ", false)");
     script->run(script, buffer_string(&sql), false);
     buffer_free(&sql);
+}
+
+static void script_set(struct script *script, struct setting setting, bool local)
+{
+    struct buffer sql = {0};
+    if (put_set(&sql, setting, local))
+        script->run(script, buffer_string(&sql), false);
+    else
+        call_set_config(script, setting, local);
+    buffer_free(&sql);
+}
+
+/* SET LOCAL would log a warning outside a transaction block. */
+void script_switch_parsing(struct script *script, const struct settings *from, const struct settings *to)
+{
+    struct settings_diff diff = settings_diff(from, to);
+    for (struct setting change; settings_next_change(&diff, &change);) {
+        if (setting_shapes_statements(change.name))
+            call_set_config(script, change, true);
+    }
 }
 
 static void reset_identity(struct script *script)
@@ -184,6 +205,10 @@ static bool needs_reset_all(const struct settings *held, const struct settings *
     struct settings_diff diff = settings_diff(held, wanted);
     for (struct setting change; settings_next_change(&diff, &change);) {
         if (change.value == NULL && !setting_is_identity(change.name) && simple_reset(change.name) == NULL)
+            return true;
+        /* Half a DateStyle keeps the other half of the one before. */
+        if (change.value != NULL && strcmp(change.name, "datestyle") == 0 &&
+            strchr(change.value, ',') == NULL)
             return true;
     }
     return false;

@@ -87,6 +87,12 @@ uint64_t settings_parse_context(const struct settings *settings)
     return summary_of(settings).parse_context;
 }
 
+/* The server notices a new search_path itself, but then plans anew at each change. */
+bool setting_shapes_statements(const char *name)
+{
+    return sql_setting_affects_parsing(name) || strcmp(name, "search_path") == 0;
+}
+
 bool setting_is_custom(const char *name)
 {
     return strchr(name, '.') != NULL;
@@ -187,8 +193,7 @@ static const struct settings *intern_sorted(const struct setting *sorted, size_t
         put_cstring(&bytes, sorted[i].value);
         if (!is_application_name(sorted[i].name))
             summary.alike_size = buffer_size(&bytes) - sizeof summary;
-        /* The server notices a new search_path itself, but then plans anew at each change. */
-        if (sql_setting_affects_parsing(sorted[i].name) || strcmp(sorted[i].name, "search_path") == 0)
+        if (setting_shapes_statements(sorted[i].name))
             summary.parse_context =
                 hash_more(summary.parse_context, bytes.data + start, buffer_size(&bytes) - start);
     }

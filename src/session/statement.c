@@ -72,6 +72,11 @@ uint64_t statement_row_shape(struct bytes fields)
     return hash << 1 | 1;
 }
 
+bool statement_has_rows(const struct statement *statement)
+{
+    return statement->row_shape != statement_row_shape(bytes_of(""));
+}
+
 const struct statement *statement_ref(const struct statement *statement)
 {
     interned_ref(string_of(statement));
@@ -164,6 +169,7 @@ void prepared_remove(struct prepared_table **table, struct prepared *prepared)
     (*table)->size -= prepared->size;
     (*table)->version = next_version();
     statement_unref(prepared->statement);
+    settings_unref(prepared->parsed_under);
     free(prepared);
     if ((*table)->names == NULL) {
         free(*table);

@@ -249,7 +249,7 @@ static const struct statement_kind kinds[] = {
     {"execute", 0, judge_execute},
     {"deallocate", 0, judge_deallocate},
     {"declare", SQL_BACKEND_BOUND, judge_declare},
-    {"fetch", SQL_BACKEND_BOUND, NULL},
+    {"fetch", SQL_BACKEND_BOUND | SQL_BORROWS_ROWS, NULL},
     {"move", SQL_BACKEND_BOUND, NULL},
     {"close", SQL_RELEASES, NULL},
     {"listen", SQL_LISTENS, NULL},

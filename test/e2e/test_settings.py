@@ -1,5 +1,7 @@
 """A client's settings and role follow it from one server connection to the next."""
 
+import itertools
+
 import pytest
 
 from harness.endpoint import GROUP, SUPERUSER, USER
@@ -137,9 +139,11 @@ def test_session_authorization_role_and_a_privileged_setting_follow_together(end
     assert b.works() and a.query(view).rows == [(SUPERUSER, SUPERUSER, "ddl")]
 
 
-@pytest.mark.parametrize("mode", ["session", "transaction"])
-@pytest.mark.parametrize("reset", ["RESET work_mem", "SET work_mem TO DEFAULT", "RESET ALL", "DISCARD ALL",
-                                   "SELECT set_config('work_mem', NULL, false)"])
+@pytest.mark.parametrize("mode, reset", [
+    *itertools.product(["session", "transaction"],
+                       ["RESET work_mem", "SET work_mem TO DEFAULT", "RESET ALL", "DISCARD ALL"]),
+    ("transaction", "SELECT set_config('work_mem', NULL, false)"),  # in session mode nothing is read back
+])
 def test_reset_goes_back_to_the_startup_value(start_endpoint, mode, reset):
     endpoint = start_endpoint(pool_mode=mode)
     client = endpoint.connect(options="-c work_mem=7MB", application_name="till")

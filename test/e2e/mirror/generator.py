@@ -1,6 +1,7 @@
 """Makes one client's dialogue from a seed."""
 
 import random
+import re
 from dataclasses import dataclass, field
 
 from harness.wire import (COPY_DONE, FLUSH, SYNC, bind, close, close_portal, copy_data, copy_fail, describe,
@@ -109,6 +110,8 @@ class Generator:
     def unnamed(self):
         sql, arity = self.sql_and_arity(self.chance(0.3))
         self.arity[""] = arity
+        if re.search("EXECUTE|FETCH", sql):
+            del self.arity[""]
         return (parse("", sql) + self.maybe(describe(""), 0.2) + bind("", *self.values(arity))
                 + self.maybe(describe_portal()) + execute())
 
@@ -173,10 +176,15 @@ class Generator:
 
     def named_statements(self):
         def part():
-            name = self.text(f"<|{STATEMENT_NAME}|{STATEMENT_NAME}|{STATEMENT_NAME}>")
+            name = self.text(f"<|{STATEMENT_NAME}|{STATEMENT_NAME}|{STATEMENT_NAME}|command>")
             action = self.rng.choices(["parse", "run", "describe", "close"], [2, 8, 1, 1])[0]
-            if action == "parse" or name not in self.arity and self.chance(0.9):
-                sql, self.arity[name] = self.sql_and_arity(self.chance(0.6))
+            if action == "parse" or name not in self.arity and (not name or self.chance(0.9)):
+                sql, arity = self.sql_and_arity(self.chance(0.6))
+                if re.search("EXECUTE|FETCH", sql):
+                    sql = "SELECT 1"  # PostgreSQL describes it by an object that may be long gone
+                elif name and re.search("PREPARE|DEALLOCATE|RESET|DISCARD|DEFAULT", sql):
+                    name = "command"  # out of reach of SQL's EXECUTE, where the pooler would not follow it
+                self.arity[name] = arity
                 return self.maybe(close(name), 0.7) + parse(name, sql)
             if action == "run":
                 return bind(name, *self.values(self.arity.get(name, 0))) + execute()
@@ -207,7 +215,7 @@ class Generator:
         question = self.text("SELECT <lastval()|currval('public.sale<me>_id_seq')>")
         return self.rng.choice([
             [Step(query(f"{insert}; {question}"))],
-            [Step(statement(insert) + statement(question) + SYNC)],
-            [self.request(sql) for sql in ["BEGIN", insert, question, "COMMIT"]],
+            [Step(statement(insert) + statement(question) + close("") + SYNC)],
+            [self.request(sql) for sql in ["BEGIN", insert, question]] + [Step(query("COMMIT"))],
             [Step(query(f"BEGIN READ WRITE; {insert}; COMMIT") + query(question), alone=True)],
         ])

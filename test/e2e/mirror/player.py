@@ -45,7 +45,9 @@ def without_what_must_differ(item):
         return Message("T", repr([(*column[:1], bool(column.table), *column[2:])
                                   for column in item.columns]).encode())
     if item.kind in "EN":  # the place in PostgreSQL's source, which an error of the pooler's cannot have
-        return Message(item.kind, b"\0".join(field for field in item.body.split(b"\0")
+        # A backend names a function in the context field as it was visible to its first caller.
+        fields = item.body.replace(b"function public.", b"function ").split(b"\0")
+        return Message(item.kind, b"\0".join(field for field in fields
                                              if field[:1] not in (b"F", b"L")))
     if item.kind == "A":  # the notifier's pid
         return Message("A", item.body[4:])
