@@ -5,6 +5,7 @@
 
 #include "net/worker.h"
 #include "pool/registry.h"
+#include "pool/sharing.h"
 #include "session/greetings.h"
 
 enum seat_state {
@@ -53,7 +54,7 @@ struct lane {
     struct task attend; /* the rest is the worker's own */
     struct list waiting_link;
     struct stats stats;
-    struct lane_sharing *sharing; /* the proxy's */
+    struct sharing sharing;
 } __attribute__((aligned(64)));
 
 struct pool {
@@ -108,6 +109,7 @@ struct pool_step {
     } kind;
     struct seat *seat;
     struct waiter *waiter;
+    bool crowded; /* others wait too, and the pool has nothing for them */
     const char *reason;
     struct error *error;
 };
@@ -141,6 +143,8 @@ struct pool_step pool_next_step(struct lane *lane, uint64_t now);
 /* The waiter's `since` gives its place. */
 void pool_enqueue(struct lane *lane, struct waiter *waiter);
 void pool_dequeue(struct lane *lane, struct waiter *waiter);
+/* Whether another lane has had a waiter for notably longer. */
+bool pool_has_earlier_waiter(struct lane *lane, uint64_t since);
 /* The lanes of this worker that have had waiters lately, through `waiting_link`. */
 struct list *lanes_with_waiters(void);
 

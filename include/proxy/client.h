@@ -12,6 +12,7 @@ enum client_state {
     CLIENT_IDLE,      /* between requests; it may be keeping a server */
     CLIENT_WAITING,   /* in its pool's queue */
     CLIENT_ACTIVE,    /* its messages go to its server */
+    CLIENT_RIDING,    /* its request is one of several on a server */
     CLIENT_FINISHING, /* its transaction is over, and the pooler is finding out what that left behind */
     CLIENT_CONSOLE,
     CLIENT_CLOSED,

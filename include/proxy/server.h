@@ -25,6 +25,10 @@ struct backend {
     const struct settings *baseline_statements; /* names that connect_query prepared, in hexadecimal */
     unsigned baseline_pins;                     /* what else connect_query made, and a scrub would lose */
 
+    const struct settings
+        *riders_settings; /* if `read_only`: what it holds besides, but for application_name */
+    bool read_only;       /* by the pooler's doing, for riders */
+
     uint64_t owner;          /* the id of the last client */
     uint64_t sequence_owner; /* of the client whose lastval() it has; 0 for none */
     bool dirty;              /* only a scrub makes it fit for another client */
@@ -39,6 +43,22 @@ struct backend {
     uint32_t preludes; /* how many it has run */
 };
 
+/* While several clients' reads are on their way through one connection. */
+struct ride {
+    struct list link; /* in its lane; on no list while there is no ride */
+    struct alarm watch;
+    uint64_t progress_at;
+    struct client *streaming_to; /* whose reply is too large to wait for */
+    size_t dropped;              /* of a reply that nobody waits for */
+    unsigned depth;              /* unanswered requests, those taken back included */
+    bool fresh;                  /* opened in this turn */
+    bool closed;                 /* to further riders */
+    bool scrubbing;              /* its prelude does, so only one request may follow that */
+    bool stalled;                /* these three are about the first request */
+    bool passing;
+    bool parsed;
+};
+
 struct server {
     struct stream stream;
     struct seat seat;
@@ -47,6 +67,7 @@ struct server {
     enum server_state state;
     struct server_login *login;
     struct client *client;
+    struct ride ride;
     struct hub *hub; /* that it listens for */
 
     const struct errand *errand; /* the pooler's own work on it */

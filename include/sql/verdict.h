@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "util/bytes.h"
+#include "util/buffer.h"
 #include "util/hash.h"
 
 struct sql_catalog;
@@ -131,5 +131,7 @@ struct bytes sql_prepared_body(struct bytes prepare, struct sql_dialect dialect)
 /* Whether the setting, named in lower case, changes what Parse makes of a text in a way that the server
  * does not itself notice later, as it does for search_path. */
 bool sql_setting_affects_parsing(const char *name);
+/* Appends what the effects mean, in words, separated by commas. */
+void sql_describe_effects(struct buffer *out, uint32_t effects);
 /* "read", "write", "stateful" or "opaque". */
 const char *sql_verdict_name(uint32_t effects);

@@ -18,6 +18,11 @@ enum {
     WHOLE_REQUEST = '*'
 };
 
+static inline bool request_ends_with_ready(char request)
+{
+    return request == 'S' || request == 'Q' || request == 'F' || request == WHOLE_REQUEST;
+}
+
 /* All zeroes is an empty queue. */
 struct replies {
     struct owed *ring;

@@ -10,10 +10,10 @@ static const struct {
     const char *name;
     void (*write)(struct buffer *out);
 } topics[] = {
-    {"CLIENTS", show_clients}, {"CONFIG", show_config}, {"DATABASES", show_databases},
-    {"PINS", show_pins},       {"POOLS", show_pools},   {"SERVERS", show_servers},
-    {"STATE", show_state},     {"STATS", show_stats},   {"USERS", show_users},
-    {"VERSION", show_version},
+    {"CLIENTS", show_clients}, {"CONFIG", show_config},   {"DATABASES", show_databases},
+    {"PINS", show_pins},       {"POOLS", show_pools},     {"SERVERS", show_servers},
+    {"SHARING", show_sharing}, {"STATE", show_state},     {"STATS", show_stats},
+    {"USERS", show_users},     {"VERSION", show_version},
 };
 
 static void show_help(struct session *session);
@@ -69,7 +69,8 @@ static bool run_shutdown(struct session *session)
     return false;
 }
 
-/* Runs `act` with the workers halted, on the database that the command names or, with NULL, on all. */
+/* Runs `act` with the workers halted, on the database that the command names or, with NULL, on all.
+ * Logs the `command`, unless that is NULL. */
 static bool on_database(struct session *session, const char *command, const char *verb,
                         bool (*act)(struct session *session, struct database *database))
 {
@@ -81,6 +82,8 @@ static bool on_database(struct session *session, const char *command, const char
     bool accepted = name[0] && database == NULL ? session_error(session, "no such database: %s", name)
                                                 : act(session, database);
     workers_resume();
+    if (command == NULL)
+        return accepted;
     if (accepted && database != NULL)
         log_write(LEVEL_LOG, "%s '%s' command issued", command, name);
     else if (accepted)
@@ -196,9 +199,25 @@ static bool wait_close_is_done(struct session *session)
     return done;
 }
 
+static bool explain(struct session *session, struct database *database)
+{
+    show_explanation(session_output(session), database, session->statement);
+    return true;
+}
+
+static bool run_explain(struct session *session)
+{
+    if (session->argument[0] == '\0')
+        return session_error(session, "a database is required");
+    if (on_database(session, NULL, "explain", explain))
+        session_complete(session, "EXPLAIN");
+    return false;
+}
+
 static const struct command commands[] = {
     {"SHOW", NULL, run_show, .for_stats_users = true},
     {"SELECT", NULL, run_show, .for_stats_users = true},
+    {"EXPLAIN", "EXPLAIN <db> <statement>", run_explain, .takes_statement = true},
     {"RELOAD", "RELOAD", run_reload},
     {"PAUSE", "PAUSE [<db>]", run_pause, pause_is_done, pause_stopped},
     {"RESUME", "RESUME [<db>]", run_resume},

@@ -96,8 +96,10 @@ static void run(struct session *session, const char *text)
     struct buffer name = {0}, argument = {0};
     const char *rest = read_word(skip_space(text), &name);
     rest = rest ? read_word(rest, &argument) : NULL;
-    bool well_formed = rest != NULL && *skip_space(rest + (*rest == ';')) == '\0';
-    const struct command *command = well_formed ? command_named(buffer_string(&name)) : NULL;
+    const struct command *command = rest ? command_named(buffer_string(&name)) : NULL;
+    if (command != NULL && !command->takes_statement && *skip_space(rest + (*rest == ';')) != '\0')
+        command = NULL;
+    session->statement = rest;
     snprintf(session->argument, sizeof session->argument, "%s", buffer_string(&argument));
 
     if (command == NULL) {

@@ -13,6 +13,7 @@ struct session {
     /* The command that is waiting to answer, if any. */
     const struct command *waiting;
     char argument[MAX_WORD_SIZE]; /* empty if it has none */
+    const char *statement;        /* what follows that, while the command runs */
     struct alarm poll;
 };
 
@@ -25,6 +26,7 @@ struct command {
     /* Optional: the wait is over, for whatever reason. */
     void (*stopped)(struct session *session, bool canceled);
     bool for_stats_users;
+    bool takes_statement;
 };
 
 extern const struct console_hooks console_hooks;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "proxy/client.h"
+#include "proxy/explain.h"
 #include "proxy/server.h"
 #include "show.h"
 
@@ -207,7 +208,7 @@ static void write_pool(struct table *table, const struct listed *listed)
     cell_text(table, NULL);
 }
 
-void show_pools(struct buffer *out)
+static struct listing list_pools(void)
 {
     struct listing listing = listing_with_console(HASH_COUNT(registry.pools));
     for (const struct pool *pool = registry.pools; pool != NULL; pool = pool->hh.next) {
@@ -215,12 +216,60 @@ void show_pools(struct buffer *out)
             listing.rows[listing.count++] =
                 (struct listed){pool->key.database->name, pool->key.user->name, pool};
     }
+    return listing;
+}
+
+void show_pools(struct buffer *out)
+{
     struct table table =
         table_begin(out, "database user cl_active:i cl_waiting:i cl_active_cancel_req:i "
                          "cl_waiting_cancel_req:i sv_active:i sv_active_cancel:i sv_being_canceled:i "
                          "sv_idle:i sv_used:i sv_tested:i sv_login:i maxwait:i maxwait_us:i pool_mode "
                          "load_balance_hosts");
-    write_rows(listing, &table, write_pool);
+    write_rows(list_pools(), &table, write_pool);
+}
+
+#define X(constant, outcome, reason) {outcome, reason},
+static const struct {
+    const char *outcome;
+    const char *reason;
+} sharing_events[] = {EACH_SHARING_EVENT(X)};
+#undef X
+
+static void write_sharing(struct table *table, const struct listed *listed)
+{
+    const struct pool *pool = listed->item;
+    for (int event = 0; pool != NULL && event < SHARING_EVENTS; event++) {
+        uint64_t count = 0;
+        for (unsigned i = 0; i < worker_count; i++)
+            count += pool->lanes[i].sharing.events[event];
+        cell_text(table, listed->name);
+        cell_text(table, listed->second_name);
+        cell_text(table, sharing_events[event].outcome);
+        cell_text(table, sharing_events[event].reason);
+        cell_number(table, (long long)count);
+    }
+}
+
+void show_sharing(struct buffer *out)
+{
+    struct table table = table_begin(out, "database user outcome reason requests:n");
+    write_rows(list_pools(), &table, write_sharing);
+}
+
+void show_explanation(struct buffer *out, struct database *database, const char *sql)
+{
+    struct explanation explanation = explain_statement(database, sql);
+    struct buffer effects = {0};
+    sql_describe_effects(&effects, explanation.effects);
+    bool shared = explanation.event == SHARED_BEHIND;
+    struct table table = table_begin(out, "shared reason verdict effects");
+    cell_text(&table, shared ? "yes" : "no");
+    cell_text(&table, shared ? "a short read, whenever clients would otherwise wait"
+                             : sharing_events[explanation.event].reason);
+    cell_text(&table, sql_verdict_name(explanation.effects));
+    cell_text(&table, buffer_string(&effects));
+    buffer_free(&effects);
 }
 
 static void write_stats(struct table *table, const struct listed *listed)

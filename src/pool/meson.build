@@ -2,6 +2,7 @@ pool_sources = files(
   'budget.c',
   'pool.c',
   'registry.c',
+  'sharing.c',
   'stats.c',
   'steps.c',
   'trust.c',

@@ -52,6 +52,7 @@ struct pool *pool_new(struct database *database, struct user *user)
         list_init(&lane->waiters);
         list_init(&lane->idle);
         list_init(&lane->waiting_link);
+        list_init(&lane->sharing.rides);
     }
     return pool;
 }
@@ -61,7 +62,6 @@ void pool_free(struct pool *pool)
     for (unsigned i = 0; i < worker_count; i++) {
         list_remove(&pool->lanes[i].waiting_link);
         list_remove(&pool->lanes[i].attend.link);
-        free(pool->lanes[i].sharing);
     }
     list_remove(&pool->starved_link);
     greetings_set_plain(&pool->greetings, NULL);

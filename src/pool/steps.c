@@ -113,6 +113,21 @@ static struct lane *neediest_lane(struct lane *own)
     return neediest;
 }
 
+bool pool_has_earlier_waiter(struct lane *own, uint64_t since)
+{
+    if (worker_count == 1)
+        return false;
+    pthread_mutex_lock(&own->pool->lock);
+    bool earlier = pool_oldest_wait(own->pool) + ORDER_TOLERANCE < since;
+    pthread_mutex_unlock(&own->pool->lock);
+    return earlier;
+}
+
+static bool is_full(const struct pool *pool)
+{
+    return pool->limits.pool_size > 0 && pool_size_in_use(pool) >= pool->limits.pool_size;
+}
+
 static struct pool_step use_idle_seat(struct lane *lane, uint64_t now)
 {
     if (list_empty(&lane->idle))
@@ -137,6 +152,9 @@ static struct pool_step use_idle_seat(struct lane *lane, uint64_t now)
     struct pool_step step = with_seat(STEP_ASSIGN, seat, NULL);
     step.waiter = CONTAINER_OF(lane->waiters.next, struct waiter, link);
     dequeue_locked(lane, step.waiter);
+    const struct pool *pool = lane->pool;
+    step.crowded = pool->waiting > pool->seats[SEAT_IDLE] &&
+                   (is_full(pool) || pool->ask_again_at != 0 || pool->failure.error != NULL);
     return step;
 }
 
@@ -194,11 +212,6 @@ static bool may_use_reserve(const struct pool *pool, uint64_t now)
     return pool->waiting > 0 &&
            pool_size_in_use(pool) - pool->limits.pool_size < pool->limits.reserve_pool_size &&
            clock_expired(now, pool_oldest_wait(pool), configured()->reserve_pool_timeout);
-}
-
-static bool is_full(const struct pool *pool)
-{
-    return pool->limits.pool_size > 0 && pool_size_in_use(pool) >= pool->limits.pool_size;
 }
 
 static bool may_try_login(const struct pool *pool, uint64_t now)

@@ -8,6 +8,7 @@
 #include "idle.h"
 #include "login.h"
 #include "net/socket.h"
+#include "ride.h"
 #include "util/random.h"
 #include "wire/writer.h"
 
@@ -60,6 +61,8 @@ static void finish(struct cancel *cancel)
     server_pool(server)->cancels--;
     if (server->client != NULL)
         client_proceed(server->client);
+    else if (server_has_ride(server))
+        ride_after_input(server);
     else
         server_reap(server);
 }
@@ -127,7 +130,16 @@ static void cancel_client(struct client *client, int requester)
         cancel_query(server, requester);
         return;
     }
-    if (client->state == CLIENT_CONSOLE) {
+    if (client->state == CLIENT_RIDING && client->exchange->ride->ride.streaming_to == client) {
+        cancel_query(client->exchange->ride, requester);
+        return;
+    }
+    /* If it is the one that is running, its ride stalls and is then given up. */
+    if (client->state == CLIENT_RIDING) {
+        ride_leave(client);
+        idle_fail_request(client, &canceled_by_user);
+        client_proceed(client);
+    } else if (client->state == CLIENT_CONSOLE) {
         console->canceled(client->login->console);
     } else if (client->state == CLIENT_WAITING && client->login == NULL) {
         idle_fail_request(client, &canceled_by_user);

@@ -9,6 +9,7 @@
 #include "link.h"
 #include "login.h"
 #include "relay.h"
+#include "ride.h"
 #include "subscriptions.h"
 #include "util/random.h"
 
@@ -43,7 +44,7 @@ const char *client_user_name(const struct client *client)
 
 struct server *client_server(const struct client *client)
 {
-    return client->server;
+    return client->state == CLIENT_RIDING ? client->exchange->ride : client->server;
 }
 
 uint64_t client_query_started_at(const struct client *client)
@@ -76,7 +77,9 @@ void client_report(struct client *client, const struct settings *reported)
 
 bool client_can_be_told(const struct client *client)
 {
-    return client->server == NULL || client->server->streaming == 0 || client->server->streaming_hidden;
+    const struct server *server = client_server(client);
+    return server == NULL || server->streaming == 0 || server->streaming_hidden ||
+           (client->state == CLIENT_RIDING && server->ride.streaming_to != client);
 }
 
 static void disconnect(struct client *client)
@@ -84,6 +87,8 @@ static void disconnect(struct client *client)
     enum client_state state = client->state;
     if (state == CLIENT_WAITING)
         pool_dequeue(client->lane, &client->exchange->waiter);
+    if (state == CLIENT_RIDING)
+        ride_leave(client);
     if (state == CLIENT_CONSOLE)
         console->closed(client->login->console);
     client->state = CLIENT_CLOSED;
@@ -145,10 +150,10 @@ static void on_grace_over(struct alarm *alarm)
     close_after_leaving(CONTAINER_OF(alarm, struct exchange, grace)->client);
 }
 
-/* Returns whether its server still has work of the client's that is worth waiting for. */
+/* Returns whether a server still has work of the client's that is worth waiting for. */
 static bool let_work_finish(struct client *client)
 {
-    struct server *server = client->server;
+    struct server *server = client_server(client);
     if (client->exchange == NULL || server == NULL || client->state == CLIENT_IDLE ||
         (server->replies.count == 0 && server->state == SERVER_READY))
         return false;
@@ -220,8 +225,8 @@ static void on_ended(struct stream *stream, int error)
 static void on_drained(struct stream *stream)
 {
     struct client *client = client_of(stream);
-    if (client->server != NULL)
-        stream_pause(&client->server->stream, false);
+    if (client_server(client) != NULL)
+        stream_pause(&client_server(client)->stream, false);
     client_proceed(client);
 }
 

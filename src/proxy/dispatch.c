@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "link.h"
+#include "boarding.h"
 #include "upkeep.h"
 
 void dispatch_step(struct lane *lane, const struct pool_step *step)
@@ -13,8 +13,7 @@ void dispatch_step(struct lane *lane, const struct pool_step *step)
     case STEP_NONE:
         break;
     case STEP_ASSIGN:
-        link_assign(server, client);
-        client_proceed(client);
+        boarding_assign(server, client, step->crowded);
         break;
     case STEP_CHECK:
         upkeep_check(server);
@@ -40,4 +39,5 @@ void dispatch_lane(struct lane *lane)
 {
     for (struct pool_step step; (step = pool_next_step(lane, worker_now())).kind != STEP_NONE;)
         dispatch_step(lane, &step);
+    boarding_fill(lane);
 }

@@ -52,6 +52,17 @@ void exchange_end(struct client *client)
         free(exchange);
 }
 
+void client_become_idle(struct client *client)
+{
+    if (client->exchange->ready_withheld)
+        client_ready(client, 'I');
+    else if (client->subscriptions != NULL)
+        subscriptions_deliver(client);
+    exchange_end(client);
+    client->state = CLIENT_IDLE;
+    client->active_at = worker_now();
+}
+
 static void count_query(struct client *client, char status)
 {
     struct exchange *exchange = client->exchange;

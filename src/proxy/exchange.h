@@ -16,7 +16,12 @@ struct request {
     uint32_t effects; /* of its statements, as in struct exchange */
     uint32_t expected;
     uint32_t history; /* the slot of the last of them */
-    uint8_t statements;
+    uint64_t history_key;
+    uint64_t verified_at; /* of the catalog that judged them */
+    uint64_t examined_at;
+    const struct prepared *prepared; /* that it binds */
+    bool is_single; /* it runs one statement, and needs and leaves nothing but the unnamed one */
+    bool prepares;
     char types[MAX_EXAMINED_MESSAGES + 1]; /* of its messages, as a string */
     bool has_shape; /* its first message is a Query or Parse with this shape, and is still unsent */
     struct sql_shape shape;
@@ -35,7 +40,11 @@ struct exchange {
     struct alarm begin_timer;
     struct alarm grace; /* for a client that has left */
     enum pending_begin begin;
-    uint8_t attempts; /* on servers that could not be prepared */
+    uint8_t attempts; /* that failed through no fault of its own */
+
+    uint8_t stalls; /* that it was taken back from */
+    struct server *ride;
+    uint64_t reply_size;
 
     uint64_t started_at;
     uint64_t query_started_at; /* 0 while no query waits or runs */
@@ -80,6 +89,8 @@ struct exchange {
 /* Returns the one in progress, if there is one. */
 struct exchange *exchange_begin(struct client *client);
 void exchange_end(struct client *client);
+/* Ends the exchange of a client whose transaction is over. */
+void client_become_idle(struct client *client);
 /* Forgets what was sent, so that the retained input can go to another server. */
 void exchange_rewind(struct exchange *exchange);
 

@@ -2,6 +2,7 @@
  * the pool unless something on it cannot move. */
 #include <stdlib.h>
 
+#include "boarding.h"
 #include "errand.h"
 #include "judge.h"
 #include "link.h"
@@ -56,20 +57,9 @@ static void keep_or_release(struct server *server)
     }
 }
 
-static void become_idle(struct client *client)
-{
-    if (client->exchange->ready_withheld)
-        client_ready(client, 'I');
-    else if (client->subscriptions != NULL)
-        subscriptions_deliver(client);
-    exchange_end(client);
-    client->state = CLIENT_IDLE;
-    client->active_at = worker_now();
-}
-
 void link_resume(struct client *client)
 {
-    become_idle(client);
+    client_become_idle(client);
     if (client->server != NULL && client->server->pins == 0)
         keep_or_release(client->server);
     client_proceed(client);
@@ -84,7 +74,7 @@ static void conclude(struct server *server)
     if (client->exchange->awaits_subscriptions)
         client->state = CLIENT_FINISHING;
     else
-        become_idle(client);
+        client_become_idle(client);
 }
 
 /* Settings */
@@ -241,12 +231,13 @@ void link_finish(struct server *server)
         return;
     }
     if (client->mode == POOL_SESSION) {
-        become_idle(client);
+        client_become_idle(client);
         link_close_if_obsolete(server);
         return;
     }
     backend_note_effects(&server->backend, exchange->effects);
     sequences_conclude(server);
+    boarding_learn(client);
 
     bool reads_back = plan_read_back(server);
     if (!reads_back && !exchange->has_undescribed) {

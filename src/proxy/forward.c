@@ -121,7 +121,7 @@ enum progress forward_from(struct client *client, const struct message *message,
     if (exchange->query_started_at == 0 && client->server->replies.count > 0)
         exchange->query_started_at = worker_now();
     advance(client, message->bytes.size);
-    if (type == 'S' || type == 'Q' || type == 'F')
+    if (request_ends_with_ready(type))
         end_batch(client);
     else if (type != 'H' && type != 'd' && type != 'c' && type != 'f')
         exchange->batch_open = true;

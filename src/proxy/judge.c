@@ -14,19 +14,19 @@ enum {
     THOROUGH_PER_SECOND = 20,
 };
 
-/* Its pages stay untouched until they are needed. */
-static _Thread_local struct history *histories;
+/* Their pages stay untouched until they are needed. */
+static struct history *tables[MAX_WORKERS];
 static _Thread_local uint32_t use_count;
 static _Thread_local uint64_t thorough_paid_until;
 
 uint32_t history_slot(const struct history *history)
 {
-    return (uint32_t)(history - histories) + 1;
+    return (uint32_t)(history - tables[worker_index]) + 1;
 }
 
 struct history *history_at(uint32_t slot)
 {
-    return slot ? &histories[slot - 1] : NULL;
+    return slot ? &tables[worker_index][slot - 1] : NULL;
 }
 
 static struct trust *trust_for(const struct client *client)
@@ -35,20 +35,47 @@ static struct trust *trust_for(const struct client *client)
     return client->mode == POOL_SESSION ? NULL : &client_database(client)->trust;
 }
 
-static struct history *find_history(const struct client *client, struct hash128 key)
+static struct hash128 key_of(const struct trust *trust, struct sql_dialect dialect,
+                             struct hash128 fingerprint)
 {
-    if (histories == NULL)
-        histories = xcalloc(HISTORY_SIZE, sizeof *histories);
-    uint32_t dialect = 0;
-    memcpy(&dialect, &client->dialect, sizeof client->dialect);
-    key.low ^= ((uintptr_t)trust_for(client) + ((uint64_t)dialect << 48 | dialect >> 16)) *
-               UINT64_C(0x9e3779b97f4a7c15);
+    uint32_t bits;
+    _Static_assert(sizeof bits == sizeof dialect, "the dialect is part of the key");
+    memcpy(&bits, &dialect, sizeof bits);
+    return (struct hash128){fingerprint.low ^ (uintptr_t)trust * UINT64_C(0x9e3779b97f4a7c15),
+                            fingerprint.high ^ bits};
+}
 
-    struct history *ways = &histories[(key.low >> 32) % (HISTORY_SIZE / HISTORY_WAYS) * HISTORY_WAYS];
-    struct history *stalest = ways;
+static struct history *ways_for(struct history *table, struct hash128 key)
+{
+    return &table[(key.low >> 32) % (HISTORY_SIZE / HISTORY_WAYS) * HISTORY_WAYS];
+}
+
+static struct history *look_up(struct history *table, struct hash128 key)
+{
+    struct history *ways = ways_for(table, key);
     for (struct history *way = ways; way < ways + HISTORY_WAYS; way++) {
         if (way->key.low == key.low && way->key.high == key.high)
             return way;
+    }
+    return NULL;
+}
+
+const struct history *history_on(unsigned worker, const struct trust *trust, struct sql_dialect dialect,
+                                 struct hash128 fingerprint)
+{
+    return tables[worker] ? look_up(tables[worker], key_of(trust, dialect, fingerprint)) : NULL;
+}
+
+static struct history *find_history(const struct client *client, struct hash128 fingerprint)
+{
+    if (tables[worker_index] == NULL)
+        tables[worker_index] = xcalloc(HISTORY_SIZE, sizeof(struct history));
+    struct hash128 key = key_of(trust_for(client), client->dialect, fingerprint);
+    struct history *found = look_up(tables[worker_index], key);
+    if (found != NULL)
+        return found;
+    struct history *ways = ways_for(tables[worker_index], key), *stalest = ways;
+    for (struct history *way = ways; way < ways + HISTORY_WAYS; way++) {
         if (use_count - way->last_used > use_count - stalest->last_used)
             stalest = way;
     }

@@ -12,6 +12,7 @@ struct history {
     uint32_t effects;
     uint32_t catalog_serial;
     uint32_t last_used;
+    struct standing standing;
     uint8_t vain_holds;   /* times that its client kept the server for a lastval() that never came */
     bool asked_for_value; /* lastval() or currval() has followed it */
 };
@@ -34,6 +35,9 @@ bool note_statement(struct client *client, struct bytes text, const struct sql_s
 /* Likewise for something that cannot be read. */
 void note_unknown(struct client *client);
 
+/* What a worker has on a statement from a client in UTF-8, or NULL. Only while the workers are halted. */
+const struct history *history_on(unsigned worker, const struct trust *trust, struct sql_dialect dialect,
+                                 struct hash128 fingerprint);
 uint32_t history_slot(const struct history *history);
 /* NULL for slot 0. */
 struct history *history_at(uint32_t slot);

@@ -5,13 +5,16 @@
 #include "prelude.h"
 #include "upkeep.h"
 
+void link_wait_again(struct client *client)
+{
+    client->state = CLIENT_WAITING;
+    pool_enqueue(client->lane, &client->exchange->waiter);
+}
+
 void link_wait(struct client *client)
 {
-    struct exchange *exchange = client->exchange;
-    if (exchange->attempts == 0)
-        exchange->waiter.since = worker_now();
-    client->state = CLIENT_WAITING;
-    pool_enqueue(client->lane, &exchange->waiter);
+    client->exchange->waiter.since = worker_now();
+    link_wait_again(client);
 }
 
 void link_assign(struct server *server, struct client *client)

@@ -5,6 +5,8 @@
 
 /* Queues a client that has an exchange. */
 void link_wait(struct client *client);
+/* It keeps its earlier place. */
+void link_wait_again(struct client *client);
 void link_assign(struct server *server, struct client *client);
 /* Begins a transaction on a server that its client has just got or has kept. */
 void link_start(struct server *server);

@@ -1,6 +1,7 @@
 proxy_sources = files(
   'admit.c',
   'authenticate.c',
+  'boarding.c',
   'cancel.c',
   'client.c',
   'commands.c',
@@ -21,6 +22,7 @@ proxy_sources = files(
   'refresh.c',
   'relay.c',
   'request.c',
+  'ride.c',
   'send.c',
   'sequences.c',
   'server.c',

@@ -11,10 +11,9 @@
 
 #define SQLSTATE_INSUFFICIENT_PRIVILEGE "42501"
 
+/* A busy connection keeps the prelude's statements prepared, which halves their cost. */
 enum {
-    /* A busy connection keeps the prelude's statements prepared, which halves their cost. */
-    BUSY_PRELUDE_COUNT = 64,
-    ROOM_FOR_OWN_STATEMENTS = 50,
+    BUSY_PRELUDE_COUNT = 64
 };
 
 const struct settings *prelude_wanted_settings(const struct server *server, const struct client *client)
@@ -33,10 +32,9 @@ static bool needs_scrub(const struct server *server)
 }
 
 /* It cannot be set once the backend has used a temporary table. */
-static bool changes_temp_buffers(const struct server *server)
+static bool changes_temp_buffers(const struct server *server, const struct client *client)
 {
     static const char name[] = "temp_buffers";
-    const struct client *client = server->client;
     if (client->settings != server->backend.held) {
         const char *wanted = settings_get(client->settings, name),
                    *held = settings_get(server->backend.held, name);
@@ -55,8 +53,15 @@ bool prelude_is_impossible(const struct server *server, const struct settings **
     *options = client->has_backend_options ? settings_backend_options(client->startup) : NULL;
     if (server->pins != 0)
         return false;
-    return *options != backend->options || (backend->used_temp && changes_temp_buffers(server)) ||
+    return *options != backend->options || (backend->used_temp && changes_temp_buffers(server, client)) ||
            (needs_scrub(server) && backend_cannot_be_scrubbed(backend));
+}
+
+bool prelude_is_possible_for_riders(const struct server *server, const struct client *first)
+{
+    const struct backend *backend = &server->backend;
+    return backend->options == NULL && !(backend->used_temp && changes_temp_buffers(server, first)) &&
+           !backend->has_stray_statements && !(backend->dirty && backend_cannot_be_scrubbed(backend));
 }
 
 static void close_aliases(struct server *server)
@@ -82,12 +87,10 @@ static void scrub(struct server_script *script)
     backend->sequence_owner = 0;
 }
 
-static struct server_script begin_script(struct server *server)
+static struct server_script begin_script(struct server *server, const struct client *client)
 {
-    const struct client *client = server->client;
     bool busy = client != NULL && client->mode != POOL_SESSION && client->login == NULL &&
-                server->backend.preludes > BUSY_PRELUDE_COUNT &&
-                configured()->max_prepared_statements >= ROOM_FOR_OWN_STATEMENTS;
+                server->backend.preludes > BUSY_PRELUDE_COUNT;
     struct server_script script = server_script(server, FOR_PRELUDE, busy ? NAMING_KEPT : NAMING_UNNAMED);
     script.opening = "BEGIN ISOLATION LEVEL READ COMMITTED";
     return script;
@@ -123,6 +126,7 @@ static void change_settings(struct server_script *script, const struct settings 
     script_change_settings(&script->script, backend->held, wanted, identity_first);
     script->purpose = FOR_PRELUDE;
     settings_replace(&backend->held, wanted);
+    backend->read_only = false;
 }
 
 static void count_prelude(struct server *server)
@@ -141,7 +145,7 @@ void prelude_send(struct server *server)
     if (backend->owner != client->id || backend->alias_version != prepared_version(client->prepared))
         close_aliases(server);
 
-    struct server_script script = begin_script(server);
+    struct server_script script = begin_script(server, client);
     if (needs_scrub(server))
         scrub(&script);
     change_settings(&script, prelude_wanted_settings(server, client), client->identity_first);
@@ -164,9 +168,31 @@ void prelude_send(struct server *server)
         server_send_query(server, "BEGIN; EXECUTE \"pgcarpool aborted this transaction\"", FOR_NOBODY, NULL);
 }
 
+/* The catalog that proved them reads may be a second old, so the server enforces it too. */
+void prelude_send_for_riders(struct server *server, const struct client *first)
+{
+    struct backend *backend = &server->backend;
+    backend->owner = server->id;
+    statement_replace(&backend->unnamed, NULL);
+    if (backend->read_only && !backend->dirty && settings_alike(backend->riders_settings, first->settings))
+        return;
+    struct server_script script = begin_script(server, first);
+    close_aliases(server);
+    if (backend->dirty)
+        scrub(&script);
+    const struct settings *wanted = prelude_wanted_settings(server, first);
+    change_settings(&script, settings_with(wanted, "default_transaction_read_only", "on"),
+                    first->identity_first);
+    settings_unref(wanted);
+    commit_script(&script);
+    count_prelude(server);
+    backend->read_only = true;
+    settings_replace(&backend->riders_settings, settings_ref(first->settings));
+}
+
 void prelude_send_scrub(struct server *server)
 {
-    struct server_script script = begin_script(server);
+    struct server_script script = begin_script(server, NULL);
     close_aliases(server);
     scrub(&script);
     change_settings(&script, settings_ref(server->backend.baseline), false);
@@ -224,7 +250,7 @@ void prelude_failed(struct server *server, const struct error *error, bool in_se
     if (canceled && client->login == NULL && (exchange->cancel_sent || !may_retry))
         idle_fail_request(client, error);
     else if (may_retry)
-        link_wait(client);
+        link_wait_again(client);
     else
         client_fail(client, error);
     client_proceed(client);

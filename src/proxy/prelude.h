@@ -10,6 +10,9 @@
 /* Only another connection can serve the server's client. `options` gets what to open it with. */
 bool prelude_is_impossible(const struct server *server, const struct settings **options);
 void prelude_send(struct server *server);
+/* For the clients whose settings are like this one's, with every transaction read-only. */
+bool prelude_is_possible_for_riders(const struct server *server, const struct client *first);
+void prelude_send_for_riders(struct server *server, const struct client *first);
 /* For a server without a client. */
 void prelude_send_scrub(struct server *server);
 /* A new reference to what the server is to hold for the client. */

@@ -10,6 +10,7 @@
 #include "link.h"
 #include "prelude.h"
 #include "prepared.h"
+#include "ride.h"
 #include "subscriptions.h"
 
 /* Longer messages for a client pass through unread. */
@@ -23,6 +24,7 @@ static const struct purpose_rules rules[PURPOSES] = {
     [FOR_HELP] = {ERRORS_SHOWN},
     [FOR_REPLAY_SETTING] = {ERRORS_SHOWN, replay_reply},
     [FOR_REFUSAL] = {HIDDEN, refusal_reply, refusal_ended},
+    [FOR_RIDER] = {HIDDEN},
     [FOR_PRELUDE] = {HIDDEN, prelude_reply, prelude_ended},
     [FOR_PRELUDE_SETTING] = {HIDDEN, prelude_reply, prelude_ended},
     [FOR_ERRAND] = {HIDDEN, errand_reply},
@@ -52,8 +54,9 @@ void relay_drop_all(struct server *server)
 
 static void show(struct server *server, struct bytes bytes)
 {
-    if (server->client != NULL)
-        stream_write(&server->client->stream, bytes);
+    struct client *client = server->client ? server->client : server->ride.streaming_to;
+    if (client != NULL)
+        stream_write(&client->stream, bytes);
 }
 
 static const struct purpose_rules *first_rules(const struct server *server)
@@ -66,7 +69,7 @@ static void fail_out_of_step(struct server *server, const char *message)
     server_fail(server, &(struct error){.code = SQLSTATE_PROTOCOL_VIOLATION, .message = message});
 }
 
-static void note_parameter(struct server *server, struct bytes body)
+void relay_note_parameter(struct server *server, struct bytes body)
 {
     struct reader reader = reader_over(body);
     const char *name = reader_cstring(&reader), *value = reader_cstring(&reader);
@@ -81,7 +84,7 @@ static void note_parameter(struct server *server, struct bytes body)
 static bool take_unasked(struct server *server, const struct message *message)
 {
     if (message->type == 'S') {
-        note_parameter(server, message_body(message));
+        relay_note_parameter(server, message_body(message));
         return false;
     }
     if (message->type == 'A' && server->hub != NULL)
@@ -122,7 +125,7 @@ static bool take_reply(struct server *server, const struct owed *entry, const st
     return shown;
 }
 
-static bool is_fatal(struct server *server, const struct message *message)
+bool relay_is_fatal(struct server *server, const struct message *message)
 {
     if (message->type != 'E' || !message_complete(message))
         return false;
@@ -139,7 +142,7 @@ static bool is_fatal(struct server *server, const struct message *message)
 
 static void take_message(struct server *server, const struct message *message)
 {
-    if (is_fatal(server, message))
+    if (relay_is_fatal(server, message))
         return;
     if (message->type == 'Z' &&
         (message->size != HEADER_SIZE + 1 || !memchr("ITE", message_body(message).data[0], 3))) {
@@ -190,6 +193,14 @@ static size_t pass_rows(struct server *server, struct bytes input)
     return size;
 }
 
+bool relay_message_valid(struct server *server, const struct message *message)
+{
+    bool valid = message_valid(message, (size_t)configured()->max_packet_size);
+    if (!valid)
+        fail_out_of_step(server, "bad packet header from server: invalid length, or past max_packet_size");
+    return valid;
+}
+
 /* Returns how much of the input it used; 0 if it needs more. */
 static size_t take_some(struct server *server, struct bytes input)
 {
@@ -200,13 +211,11 @@ static size_t take_some(struct server *server, struct bytes input)
         server->streaming -= (uint32_t)part.size;
         return part.size;
     }
+    if (server->replies.count > 0 && replies_at(&server->replies, 0)->purpose == FOR_RIDER)
+        return ride_take_reply(server, input);
     struct message message;
-    if (!message_peek(input, &message))
+    if (!message_peek(input, &message) || !relay_message_valid(server, &message))
         return 0;
-    if (!message_valid(&message, (size_t)configured()->max_packet_size)) {
-        fail_out_of_step(server, "bad packet header from server: invalid length, or past max_packet_size");
-        return 0;
-    }
     const struct purpose_rules *rule = first_rules(server);
     if (is_row(message.type) && rule->visibility == SHOWN && server->replies.count > 0 &&
         !commands_hide_rows(server))
@@ -232,10 +241,14 @@ void relay_input(struct server *server)
     if (server->state != SERVER_READY)
         return;
     server->seat.heard_at = worker_now();
-    if (client != NULL && client->state == CLIENT_ACTIVE)
+    if (client != NULL && client->state == CLIENT_ACTIVE) {
         client->lane->stats.of[STAT_SENT] += total;
+        client->exchange->reply_size += total;
+    }
 
-    if (server->errand != NULL && server->replies.count == 0) {
+    if (server_has_ride(server)) {
+        ride_after_input(server);
+    } else if (server->errand != NULL && server->replies.count == 0) {
         errand_end(server);
     } else if (client != NULL && client == server->client) {
         stream_pause(&server->stream, stream_congested(&client->stream));

@@ -12,6 +12,7 @@ enum purpose {
     FOR_HELP, /* the pooler's, on the client's behalf, so only its error is the client's */
     FOR_REPLAY_SETTING,
     FOR_REFUSAL, /* struct error: made to fail, with this error instead */
+    FOR_RIDER,   /* struct client, or NULL once it has left or was taken back */
     FOR_PRELUDE,
     FOR_PRELUDE_SETTING, /* one of the client's own */
     FOR_ERRAND,          /* struct row_taker, or NULL */
@@ -50,7 +51,7 @@ struct purpose_rules {
 static inline void server_sent(struct server *server, char type, enum purpose purpose, const void *subject)
 {
     replies_sent(&server->replies, type, (uint8_t)purpose, (void *)subject);
-    server->unflushed = type != 'H' && type != 'S' && type != 'Q' && type != 'F';
+    server->unflushed = type != 'H' && !request_ends_with_ready(type);
 }
 
 /* The server has met an error, and the next message is not behind a Sync. */
@@ -83,5 +84,9 @@ struct server_script server_script(struct server *server, enum purpose purpose, 
 void server_script_run(struct server_script *script, const char *constant_sql);
 
 void relay_input(struct server *server);
+/* These two deal with the server themselves when something is wrong. */
+bool relay_message_valid(struct server *server, const struct message *message);
+bool relay_is_fatal(struct server *server, const struct message *message);
+void relay_note_parameter(struct server *server, struct bytes body);
 /* Ends every entry as skipped. */
 void relay_drop_all(struct server *server);

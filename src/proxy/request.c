@@ -1,26 +1,24 @@
 #include "request.h"
 
 #include "forward.h"
-#include "judge.h"
 
 struct examination {
     struct client *client;
     struct request *request;
+    unsigned statements;
     bool parsed_unnamed;
+    bool is_plain; /* only the unnamed portal, and only a statement that it parses or has prepared */
 };
-
-static void add_effects(struct request *request, uint32_t effects, uint32_t expected)
-{
-    request->effects |= effects;
-    request->expected |= expected;
-}
 
 static void add_statement(struct examination *examination, struct bytes text, const struct sql_shape *shape)
 {
+    struct request *request = examination->request;
     struct judgement judgement = judge(examination->client, text, shape);
-    add_effects(examination->request, judgement.effects, judgement.expected);
-    examination->request->history = history_slot(judgement.history);
-    examination->request->statements++;
+    request->effects |= judgement.effects;
+    request->expected |= judgement.expected;
+    request->history = history_slot(judgement.history);
+    request->history_key = judgement.history->key.low;
+    examination->statements++;
 }
 
 static void examine_text(struct examination *examination, struct reader *reader, bool first)
@@ -34,45 +32,81 @@ static void examine_text(struct examination *examination, struct reader *reader,
 static void examine_bind(struct examination *examination, struct reader *reader)
 {
     const struct client *client = examination->client;
-    reader_text(reader);
+    examination->is_plain &= reader_text(reader).size == 0;
     const char *name = reader_cstring(reader);
     if (name[0] == '\0' && examination->parsed_unnamed)
         return;
     const struct prepared *prepared = name[0] ? prepared_find(client->prepared, name) : NULL;
     const struct statement *statement = prepared ? prepared->statement : name[0] ? NULL : client->unnamed;
+    examination->request->prepared = prepared;
+    examination->is_plain &= prepared != NULL;
     if (statement != NULL)
         add_statement(examination, statement_text(statement), &statement->shape);
     else
-        add_effects(examination->request, SQL_ANYTHING, 0);
+        examination->request->effects |= SQL_ANYTHING;
+}
+
+static void examine_target(struct examination *examination, struct reader *reader, char type)
+{
+    char kind = reader_byte(reader);
+    bool own = kind == 'P' || (type == 'D' && examination->parsed_unnamed);
+    examination->is_plain &= reader_text(reader).size == 0 && own;
 }
 
 static void examine_message(struct examination *examination, const struct message *message, bool first)
 {
     struct reader reader = reader_over(message_body(message));
+    bool unnamed;
     switch (message->type) {
     case 'P':
-        examination->parsed_unnamed |= reader_text(&reader).size == 0;
+        unnamed = reader_text(&reader).size == 0;
+        examination->parsed_unnamed |= unnamed;
+        examination->request->prepares |= !unnamed;
+        examination->is_plain &= unnamed && first;
         examine_text(examination, &reader, first);
         break;
     case 'Q':
         examine_text(examination, &reader, first);
+        examination->is_plain &= first && reader_finished(&reader);
         break;
     case 'B':
         examine_bind(examination, &reader);
         break;
-    case 'F':
-        add_effects(examination->request, SQL_ANYTHING, 0);
+    case 'D':
+    case 'C':
+        examine_target(examination, &reader, message->type);
+        break;
+    case 'E':
+        examination->is_plain &= reader_text(&reader).size == 0;
+        break;
+    case 'S':
+    case 'H':
+        examination->is_plain &= message->size == HEADER_SIZE;
         break;
     default:
-        break;
+        examination->request->effects |= message->type == 'F' ? SQL_ANYTHING : 0;
+        examination->is_plain = false;
     }
+    examination->is_plain &= !reader.failed && message->size <= (size_t)configured()->max_packet_size;
+}
+
+/* One Query, or one Bind that is then executed. */
+static bool runs_once(const char *types)
+{
+    const char *bind = strchr(types, 'B'), *execute = strchr(types, 'E');
+    return types[0] == 'Q' || (bind != NULL && execute > bind && strchr(bind + 1, 'B') == NULL);
 }
 
 void request_examine(struct client *client)
 {
     struct request *request = &client->exchange->request;
-    *request = (struct request){.has_shape = request->has_shape, .shape = request->shape};
-    struct examination examination = {client, request, false};
+    *request = (struct request){
+        .has_shape = request->has_shape,
+        .shape = request->shape,
+        .verified_at = client_database(client)->trust.verified_at,
+        .examined_at = worker_now(),
+    };
+    struct examination examination = {client, request, .is_plain = true};
     struct bytes input = stream_input(&client->stream);
     size_t size = 0;
     struct message message;
@@ -82,9 +116,25 @@ void request_examine(struct client *client)
         examine_message(&examination, &message, i == 0);
         request->types[i] = message.type;
         size += message.size;
-        if (message.type == 'S' || message.type == 'Q' || message.type == 'F') {
+        if (message.type != WHOLE_REQUEST && request_ends_with_ready(message.type)) {
             request->size = (uint32_t)size;
+            request->is_single =
+                examination.is_plain && examination.statements == 1 && runs_once(request->types);
             return;
         }
     }
+}
+
+void request_reexamine_if_stale(struct client *client)
+{
+    const struct request *request = &client->exchange->request;
+    if (request->verified_at != client_database(client)->trust.verified_at ||
+        clock_since(worker_now(), request->examined_at) > MILLISECONDS(100))
+        request_examine(client);
+}
+
+struct history *request_history(const struct request *request)
+{
+    struct history *history = history_at(request->history);
+    return history != NULL && history->key.low == request->history_key ? history : NULL;
 }

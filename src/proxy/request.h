@@ -1,7 +1,11 @@
 /* A look at a client's next request, before it has a server. */
 #pragma once
 
-#include "exchange.h"
+#include "judge.h"
 
 /* Fills in the exchange's `request`. The first message must be ready. */
 void request_examine(struct client *client);
+/* For one that has waited, while the catalog may have changed. */
+void request_reexamine_if_stale(struct client *client);
+/* Of its last statement; NULL if that has been forgotten. */
+struct history *request_history(const struct request *request);

@@ -52,16 +52,19 @@ static void execute(const struct server_script *script, const char *portal, cons
     server_sent(script->server, 'E', script->purpose, NULL);
 }
 
-/* The copy is recorded unconfirmed: if a prelude fails, the connection is closed. */
-static void run_kept(const struct server_script *script, const char *sql)
+/* Never at the expense of a client's statement. The copy is recorded unconfirmed: if a prelude fails, the
+ * connection is closed. */
+static bool run_kept(const struct server_script *script, const char *sql)
 {
     struct copies *copies = &script->server->backend.copies;
     struct copy *copy = copies_find(copies, NULL, (uintptr_t)sql);
-    if (copy == NULL) {
+    if (copy == NULL && copies_count(copies) < (size_t)configured()->max_prepared_statements) {
         copy = copies_add(copies, NULL, (uintptr_t)sql, prepared_make_room(script->server));
         parse(script, copy->name, sql);
     }
-    execute(script, "", copy->name);
+    if (copy != NULL)
+        execute(script, "", copy->name);
+    return copy != NULL;
 }
 
 static void run_scratch(const struct server_script *script, const char *sql)
@@ -85,9 +88,7 @@ static void run(struct script *base, const char *sql, bool constant)
 
     if (script->naming == NAMING_SCRATCH) {
         run_scratch(script, sql);
-    } else if (script->naming == NAMING_KEPT && constant) {
-        run_kept(script, sql);
-    } else {
+    } else if (script->naming != NAMING_KEPT || !constant || !run_kept(script, sql)) {
         parse(script, "", sql);
         execute(script, "", "");
         statement_replace(&script->server->backend.unnamed, NULL);

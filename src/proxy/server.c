@@ -6,6 +6,7 @@
 #include "errand.h"
 #include "hub.h"
 #include "link.h"
+#include "ride.h"
 #include "server_login.h"
 #include "wire/writer.h"
 
@@ -30,6 +31,7 @@ static void backend_free(struct backend *backend)
     settings_unref(backend->held);
     settings_unref(backend->baseline);
     settings_unref(backend->options);
+    settings_unref(backend->riders_settings);
     settings_unref(backend->baseline_statements);
     statement_unref(backend->unnamed);
     copies_forget(&backend->copies);
@@ -132,25 +134,26 @@ void server_fail(struct server *server, const struct error *error)
 {
     if (server->state == SERVER_CLOSED)
         return;
-    struct client *client = server->client;
-    struct hub *hub = server->hub;
-    bool spared = client == NULL || loses_nothing(server);
-    bool can_be_told = spared || client_can_be_told(client);
+    bool mid_message = server->streaming > 0 && !server->streaming_hidden;
+    struct client *client = server->client,
+                  *victim = client != NULL && !loses_nothing(server) ? client : NULL;
+    if (server_has_ride(server))
+        victim = ride_break_up(server);
     if (server->seat.state == SEAT_IDLE)
         seat_enter(&server->seat, SEAT_TESTED);
     disconnect(server, error->message);
     if (client != NULL)
         link_detach(server);
-    if (hub != NULL)
-        hub_lost(hub, error);
+    if (server->hub != NULL)
+        hub_lost(server->hub, error);
     server_reap(server);
-    if (client != NULL && spared && client->state == CLIENT_FINISHING &&
-        !client->exchange->awaits_subscriptions)
+
+    if (victim != NULL && mid_message)
+        client_close(victim, error->message);
+    else if (victim != NULL)
+        client_fail(victim, error);
+    else if (client != NULL && client->state == CLIENT_FINISHING && !client->exchange->awaits_subscriptions)
         link_resume(client);
-    else if (!spared && can_be_told)
-        client_fail(client, error);
-    else if (!spared)
-        client_close(client, error->message);
 }
 
 void server_close(struct server *server, const char *reason)
@@ -202,6 +205,7 @@ struct server *server_open(struct lane *lane, enum seat_state state, const struc
     server->replies.status = 'I';
     copies_init(&server->backend.copies);
     list_init(&server->hold.link);
+    list_init(&server->ride.link);
     server_login_begin(server);
     return server;
 }

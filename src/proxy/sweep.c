@@ -7,6 +7,7 @@
 #include "hub.h"
 #include "link.h"
 #include "login.h"
+#include "ride.h"
 #include "server_login.h"
 #include "upkeep.h"
 #include "wire/writer.h"
@@ -110,6 +111,15 @@ static void sweep_transaction(struct server *server, uint64_t now)
         client_fail_with(client, SQLSTATE_TRANSACTION_TIMEOUT, "transaction timeout");
 }
 
+static void sweep_rider(struct client *client)
+{
+    const struct pool_limits *limits = &client->lane->pool->limits;
+    if (clock_expired(worker_now(), client->exchange->query_started_at, limits->query_timeout))
+        client_fail_with(client, SQLSTATE_QUERY_CANCELED, "query timeout");
+    else if (clock_expired(worker_now(), client->exchange->started_at, limits->transaction_timeout))
+        client_fail_with(client, SQLSTATE_TRANSACTION_TIMEOUT, "transaction timeout");
+}
+
 static void fail_pinned(struct server *server, const char *code, const char *message)
 {
     struct buffer detail = {0};
@@ -164,6 +174,8 @@ static void sweep_server(struct server *server, uint64_t now)
     } else if (server->errand != NULL) {
         if (clock_expired(now, server->errand_started_at, limit))
             server_close(server, "server does not answer");
+    } else if (server_has_ride(server)) {
+        ride_each_rider(server, sweep_rider);
     } else if (client == NULL) {
         if (server->seat.state == SEAT_IDLE)
             sweep_idle_server(server, now);

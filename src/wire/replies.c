@@ -10,11 +10,6 @@ enum {
     COPY_END = 'c', /* CopyDone or CopyFail: no reply, but Syncs count again after it */
 };
 
-static bool ends_with_ready(char request)
-{
-    return request == 'S' || request == 'Q' || request == 'F' || request == WHOLE_REQUEST;
-}
-
 static void grow(struct replies *replies)
 {
     uint32_t capacity = replies->capacity ? 2 * replies->capacity : FIRST_CAPACITY;
@@ -36,7 +31,7 @@ void replies_sent(struct replies *replies, char request, uint8_t purpose, void *
             return;
         request = COPY_END;
     } else {
-        replies->batch_open = !ends_with_ready(request);
+        replies->batch_open = !request_ends_with_ready(request);
     }
     if (replies->count == replies->capacity)
         grow(replies);
@@ -86,7 +81,7 @@ static void end_copy_in(struct replies *replies, bool failed)
     *replies_at(replies, 0) = copy;
     replies->copying_in = false;
     if (replies->count == 1)
-        replies->batch_open = !ends_with_ready(copy.request);
+        replies->batch_open = !request_ends_with_ready(copy.request);
 }
 
 static enum reply_match match_result(char reply)
@@ -115,9 +110,9 @@ static enum reply_match final_if(bool expected)
 static enum reply_match match(char request, char reply)
 {
     if (reply == 'E')
-        return ends_with_ready(request) ? REPLY_PARTIAL : REPLY_FINAL;
+        return request_ends_with_ready(request) ? REPLY_PARTIAL : REPLY_FINAL;
     if (reply == 'Z')
-        return final_if(ends_with_ready(request));
+        return final_if(request_ends_with_ready(request));
     switch (request) {
     case 'Q':
         return reply == 'T' || match_result(reply) != REPLY_UNEXPECTED ? REPLY_PARTIAL : REPLY_UNEXPECTED;

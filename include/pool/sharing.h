@@ -1,0 +1,73 @@
+/* The rules by which several clients ride one server connection: which statements have earned it, when a
+ * connection counts as stalled, and how many riders may be taken back. Free of I/O; time is an argument. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "util/list.h"
+
+enum {
+    MAX_RIDERS = 16,
+    MAX_RIDER_REQUEST = 32 * 1024,
+    MAX_RIDER_REPLY = 32 * 1024,
+};
+
+/* X(constant, outcome, reason), in the order of SHOW SHARING. Each request that takes a server from the
+ * pool counts once under "shared" or "alone", and again if it is taken back. */
+#define EACH_SHARING_EVENT(X)                                              \
+    X(SHARED_FIRST, "shared", "first on its connection")                   \
+    X(SHARED_BEHIND, "shared", "behind another request")                   \
+    X(ALONE_NOT_NEEDED, "alone", "a connection was free")                  \
+    X(ALONE_TURNED_OFF, "alone", "sharing is off or in session mode")      \
+    X(ALONE_IN_TRANSACTION, "alone", "transaction block")                  \
+    X(ALONE_NOT_ONE_REQUEST, "alone", "not one small, complete request")   \
+    X(ALONE_PREPARES, "alone", "prepares a statement")                     \
+    X(ALONE_NOT_A_READ, "alone", "not a read")                             \
+    X(ALONE_UNPROVEN, "alone", "not yet proven by the catalog")            \
+    X(ALONE_NO_STANDING, "alone", "not known to be short")                 \
+    X(ALONE_OWN_BACKEND, "alone", "needs a backend of its own")            \
+    X(ALONE_TAKEN_BACK, "alone", "was taken back")                         \
+    X(TAKEN_BACK_STALL, "taken back", "the first request stalled")         \
+    X(TAKEN_BACK_LARGE, "taken back", "a reply was large")                 \
+    X(TAKEN_BACK_WRITE, "taken back", "the server refused a write")        \
+    X(TAKEN_BACK_ERROR, "taken back", "an error named a shared statement") \
+    X(TAKEN_BACK_LOST, "taken back", "the connection was lost")
+
+enum sharing_event {
+#define X(constant, ...) constant,
+    EACH_SHARING_EVENT(X)
+#undef X
+    SHARING_EVENTS,
+};
+
+/* What one statement's runs have shown. All zeroes is a statement that has not run. */
+struct standing {
+    int16_t credit;
+    uint8_t strikes;
+};
+
+void standing_reward(struct standing *standing);
+/* It was slow, or its reply was large. */
+void standing_revoke(struct standing *standing);
+bool standing_is_good(const struct standing *standing);
+
+/* One lane's state. All zeroes, but for the list, is a lane that has not shared yet. */
+struct sharing {
+    uint64_t events[SHARING_EVENTS];
+    struct list rides;
+    uint64_t crowded_at;    /* when clients last had to wait */
+    uint64_t usual_wait;    /* for the next reply on a connection; a moving average */
+    uint64_t shortest_wait; /* ever, which is about the round trip */
+    uint64_t spent_until;   /* the budget for taking riders back, as a debt in time */
+};
+
+/* Records how long the server took over a reply that was not held up. */
+void sharing_note_wait(struct sharing *sharing, uint64_t wait);
+/* A statement that takes longer than this on its own is not short. */
+uint64_t sharing_short_limit(const struct sharing *sharing);
+/* A connection that is silent this long has stalled. */
+uint64_t sharing_stall_limit(const struct sharing *sharing);
+/* Whether that many riders may be sent again, and if so charges for them. */
+bool sharing_afford(struct sharing *sharing, unsigned riders, uint64_t now);
+void sharing_note_ride(struct sharing *sharing);

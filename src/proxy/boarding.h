@@ -1,0 +1,12 @@
+/* Who shares a server connection. When clients would otherwise wait, short reads are sent one behind the
+ * other on a connection that is read-only for the time, which saves both sides most of their system calls. */
+#pragma once
+
+#include "exchange.h"
+
+/* Gives the client its server: as the first rider if others may want to follow, and otherwise alone. */
+void boarding_assign(struct server *server, struct client *client, bool crowded);
+/* Puts waiting clients onto the lane's rides. */
+void boarding_fill(struct lane *lane);
+/* For a request that has run alone: adds to its statement's standing. */
+void boarding_learn(const struct client *client);
