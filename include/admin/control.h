@@ -20,6 +20,6 @@ _Noreturn void control_exit(int status);
 
 /* In these, NULL means every database. The workers must be halted. */
 void control_set_paused(struct database *database, bool paused);
-void control_reconnect(struct database *database);
+void control_reconnect(struct database *only);
 /* Needs no halt. */
-int control_count_servers(const struct database *database);
+int control_count_servers(const struct database *only);

@@ -43,7 +43,7 @@ static inline void task_init(struct task *task, void (*run)(struct task *task))
 }
 
 /* From any thread. Tasks run in the order of posting; one that is already queued stays where it is. */
-void worker_post(unsigned worker, struct task *task);
+void worker_post(unsigned index, struct task *task);
 /* Runs the task on this worker before the turn's outputs are flushed. list_remove on its link cancels. */
 void worker_defer(struct task *task);
 /* Like worker_defer, for the flush itself. */

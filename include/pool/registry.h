@@ -75,7 +75,7 @@ bool database_is_automatic(const struct database *database);
 const char *database_target(const struct database *database);
 
 /* Counts an authenticated client in, creating what it needs. Returns NULL, and why, if it is refused. */
-struct pool *registry_admit(const char *database, const char *login_name, struct user **login,
+struct pool *registry_admit(const char *name, const char *login_name, struct user **login,
                             struct error *error);
 void registry_dismiss(struct pool *pool, struct user *login);
 

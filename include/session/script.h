@@ -11,6 +11,8 @@ struct script {
 
 /* Undoes everything that a client can have done to a backend, apart from preparing statements. */
 void script_scrub(struct script *script);
+/* No reset undoes setseed(), after which the next client's random() could be foretold. */
+void script_reseed(struct script *script);
 /* Settings go before the role, which may lack the right to set them; with `identity_first`, after it,
  * as it may be the role that has the right. */
 void script_change_settings(struct script *script, const struct settings *held, const struct settings *wanted,

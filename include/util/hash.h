@@ -2,6 +2,7 @@
  * instead of <uthash.h>. */
 #pragma once
 
+#include <assert.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,3 +21,10 @@ struct hash128 hash_bytes_128(const void *data, size_t size);
 #define HASH_FUNCTION(key, size, result) ((result) = (unsigned)hash_bytes(key, size))
 #define uthash_malloc(size) xmalloc(size)
 #include <uthash.h>
+
+/* HASH_DEL, with the invariant that static analysis needs in order to follow it. */
+#define HASH_REMOVE(head, item)                                  \
+    do {                                                         \
+        assert(((item) == (head)) == ((item)->hh.prev == NULL)); \
+        HASH_DEL(head, item);                                    \
+    } while (0)

@@ -21,4 +21,4 @@ const struct interned *intern(struct bytes bytes);
 struct interned *interned_alone(size_t size);
 /* NULL is allowed in both. */
 const struct interned *interned_ref(const struct interned *string);
-void interned_unref(const struct interned *string);
+void interned_unref(const struct interned *shared);

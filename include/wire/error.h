@@ -41,7 +41,7 @@ struct error {
 void put_error(struct buffer *out, const char *severity, const struct error *error);
 struct error error_parse(struct bytes body);
 /* NULL if the field is absent. */
-const char *error_field(struct bytes body, char field);
+const char *error_field(struct bytes body, char wanted);
 /* Appends the ErrorResponse `body` with another value for one field. */
 void put_error_with_field(struct buffer *out, struct bytes body, char field, const char *value);
 bool error_is(const struct error *error, const char *code);

@@ -68,7 +68,7 @@ void keyring_forget_derived(void)
     pthread_mutex_lock(&lock);
     HASH_ITER(hh, entries, entry, next) {
         if (entry->derived) {
-            HASH_DEL(entries, entry);
+            HASH_REMOVE(entries, entry);
             entry_free(entry);
         }
     }

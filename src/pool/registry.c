@@ -281,7 +281,7 @@ static void collect_pool(struct pool *pool)
         stats_add(&pool->key.database->past, &pool->lanes[i].stats);
     list_remove(&pool->database_link);
     list_remove(&pool->user_link);
-    HASH_DEL(registry.pools, pool);
+    HASH_REMOVE(registry.pools, pool);
     pool_free(pool);
 }
 
@@ -289,7 +289,7 @@ static void collect_database(struct database *database)
 {
     log_write(LEVEL_WARNING, "dropping database '%s' as it does not exist anymore or inactive auto-database",
               database->name);
-    HASH_DEL(registry.databases, database);
+    HASH_REMOVE(registry.databases, database);
     trust_destroy(&database->trust);
     free(database->name);
     free(database);
@@ -297,7 +297,7 @@ static void collect_database(struct database *database)
 
 static void collect_user(struct user *user)
 {
-    HASH_DEL(registry.users, user);
+    HASH_REMOVE(registry.users, user);
     free(user->name);
     free(user);
 }

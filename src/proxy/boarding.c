@@ -129,7 +129,7 @@ void boarding_learn(const struct client *client)
     if (history == NULL || !sql_is_read(exchange->expected))
         return;
     struct sharing *sharing = &client->lane->sharing;
-    uint64_t took = clock_since(worker_now(), client->server->assigned_at);
+    uint64_t took = clock_since(worker_now(), exchange->linked_at);
     if (took > sharing_short_limit(sharing) || exchange->reply_size > MAX_RIDER_REPLY) {
         standing_revoke(&history->standing);
     } else {

@@ -173,6 +173,9 @@ static bool take_input(struct client *client)
         return login_input(client);
     case CLIENT_IDLE:
         return idle_input(client);
+    case CLIENT_WAITING:
+        idle_join_begin(client);
+        return false;
     case CLIENT_ACTIVE:
         return forward_input(client);
     case CLIENT_CONSOLE:

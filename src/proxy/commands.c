@@ -222,7 +222,7 @@ static void note_commands(struct client *client, const struct commands *commands
     each_command(command, &commands->verdict) {
         if (resets(command))
             note_reset(client, command);
-        else if (command->kind == SQL_EXECUTE)
+        else if (command->name != NULL && command->kind == SQL_EXECUTE)
             note_execute(client, commands, command);
         else if (command->name != NULL && is_shared_name(command->name))
             prepared_distrust_copies(client->server);

@@ -41,7 +41,7 @@ static inline struct buffer *server_output(struct server *server)
 /* For a seat that the pool has granted. `options` go into the startup packet. */
 struct server *server_open(struct lane *lane, enum seat_state state, const struct settings *options);
 /* Closes the connection and opens another in its seat, for the same client. */
-struct server *server_replace(struct server *server, const struct settings *options);
+struct server *server_replace(struct server *old, const struct settings *options);
 void server_attach_socket(struct server *server, int fd);
 /* Ends its client too, if that would lose anything. Safe to repeat; the memory lasts until the end of the
  * turn. */

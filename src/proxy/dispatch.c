@@ -5,31 +5,39 @@
 #include "boarding.h"
 #include "upkeep.h"
 
+static struct server *server_in(const struct pool_step *step)
+{
+    return CONTAINER_OF(step->seat, struct server, seat);
+}
+
+static struct client *client_in(const struct pool_step *step)
+{
+    return CONTAINER_OF(step->waiter, struct exchange, waiter)->client;
+}
+
 void dispatch_step(struct lane *lane, const struct pool_step *step)
 {
-    struct server *server = step->seat ? CONTAINER_OF(step->seat, struct server, seat) : NULL;
-    struct client *client = step->waiter ? CONTAINER_OF(step->waiter, struct exchange, waiter)->client : NULL;
     switch (step->kind) {
     case STEP_NONE:
         break;
     case STEP_ASSIGN:
-        boarding_assign(server, client, step->crowded);
+        boarding_assign(server_in(step), client_in(step), step->crowded);
         break;
     case STEP_CHECK:
-        upkeep_check(server);
+        upkeep_check(server_in(step));
         break;
     case STEP_MOVE:
-        server_move(server);
+        server_move(server_in(step));
         break;
     case STEP_CLOSE:
-        server_close(server, step->reason);
+        server_close(server_in(step), step->reason);
         break;
     case STEP_OPEN:
         server_open(lane, SEAT_LOGIN, NULL);
         break;
     case STEP_FAIL:
-        client->state = CLIENT_IDLE;
-        client_fail(client, step->error);
+        client_in(step)->state = CLIENT_IDLE;
+        client_fail(client_in(step), step->error);
         free(step->error);
         break;
     }

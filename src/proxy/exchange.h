@@ -48,7 +48,8 @@ struct exchange {
 
     uint64_t started_at;
     uint64_t query_started_at; /* 0 while no query waits or runs */
-    uint64_t ready_at;         /* of the last ReadyForQuery */
+    uint64_t linked_at;
+    uint64_t ready_at; /* of the last ReadyForQuery */
     bool wait_noticed;
 
     uint32_t retained;  /* input that has been sent, but is kept until the prelude is confirmed */

@@ -153,7 +153,7 @@ static void set_listening(struct hub *hub, struct channel *channel, struct membe
         listening->member = member;
         HASH_ADD_PTR(channel->members, member, listening);
     } else if (!listens && listening != NULL) {
-        HASH_DEL(channel->members, listening);
+        HASH_REMOVE(channel->members, listening);
         free(listening);
         hub->has_unused_channels |= channel->members == NULL;
     }
@@ -173,7 +173,7 @@ static void set_channels(struct hub *hub, struct listener_address address, const
         set_listening(hub, channel_named(hub, change.name, NULL), member, change.value != NULL);
     settings_replace(&member->channels, settings_ref(channels));
     if (channels == NULL) {
-        HASH_DEL(hub->members, member);
+        HASH_REMOVE(hub->members, member);
         free(member);
     }
 }
@@ -184,7 +184,7 @@ static void drop_unused_channels(struct hub *hub, struct buffer *sql)
     HASH_ITER(hh, hub->channels, channel, next) {
         if (channel->members == NULL) {
             put_command(sql, "UNLISTEN", channel);
-            HASH_DEL(hub->channels, channel);
+            HASH_REMOVE(hub->channels, channel);
             free(channel->name);
             free(channel);
         }

@@ -84,6 +84,24 @@ static void on_begin_due(struct alarm *alarm)
     link_wait(client);
 }
 
+static void await_next_request(struct exchange *exchange)
+{
+    alarm_init(&exchange->begin_timer, on_begin_due);
+    alarm_set(&exchange->begin_timer, worker_now() + BEGIN_DELAY);
+}
+
+void idle_join_begin(struct client *client)
+{
+    struct exchange *exchange = client->exchange;
+    struct message message;
+    if (exchange->begin != BEGIN_DEFERRED || exchange->query_started_at != 0 ||
+        !message_peek(stream_input(&client->stream), &message) || !client_message_ready(client, &message))
+        return;
+    pool_dequeue(client->lane, &exchange->waiter);
+    client->state = CLIENT_IDLE;
+    await_next_request(exchange);
+}
+
 static void discard_request(struct client *client)
 {
     struct message request = {.size = client->exchange->request.size};
@@ -160,8 +178,7 @@ static bool defer_begin(struct client *client, const struct message *first)
     put_text_message(client_output(client), 'C',
                      exchange->request.shape.form == SQL_FORM_BEGIN ? "BEGIN" : "START TRANSACTION");
     exchange->begin = BEGIN_DEFERRED;
-    alarm_init(&exchange->begin_timer, on_begin_due);
-    alarm_set(&exchange->begin_timer, worker_now() + BEGIN_DELAY);
+    await_next_request(exchange);
     return true;
 }
 

@@ -13,7 +13,9 @@ void link_wait_again(struct client *client)
 
 void link_wait(struct client *client)
 {
-    client->exchange->waiter.since = worker_now();
+    /* A transaction keeps the place that its BEGIN took. */
+    if (client->exchange->begin != BEGIN_DEFERRED || client->exchange->waiter.since == 0)
+        client->exchange->waiter.since = worker_now();
     link_wait_again(client);
 }
 
@@ -38,6 +40,7 @@ void link_start(struct server *server)
     struct exchange *exchange = client->exchange;
     client->state = CLIENT_ACTIVE;
     exchange->resuming = true;
+    exchange->linked_at = worker_now();
     if (server->in_session)
         return;
 
@@ -56,8 +59,10 @@ void link_start(struct server *server)
     server->in_session = client->mode == POOL_SESSION;
     prelude_send(server);
     /* A deferred BEGIN that nothing has followed. */
-    if (exchange->query_started_at == 0)
+    if (exchange->query_started_at == 0) {
         server_send_sync(server, FOR_NOBODY);
+        exchange->held_back = true;
+    }
 }
 
 /* Other clients may see the change as soon as this one hears of it. */

@@ -148,6 +148,8 @@ void prelude_send(struct server *server)
     struct server_script script = begin_script(server, client);
     if (needs_scrub(server))
         scrub(&script);
+    else if (client->mode == POOL_SESSION && backend->owner != 0)
+        script_reseed(&script.script);
     change_settings(&script, prelude_wanted_settings(server, client), client->identity_first);
     if (client->subscriptions != NULL)
         subscriptions_lend(client, &script.script);

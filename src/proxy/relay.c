@@ -140,12 +140,16 @@ bool relay_is_fatal(struct server *server, const struct message *message)
     return true;
 }
 
+static bool is_status(struct bytes body)
+{
+    return body.size == 1 && (body.data[0] == 'I' || body.data[0] == 'T' || body.data[0] == 'E');
+}
+
 static void take_message(struct server *server, const struct message *message)
 {
     if (relay_is_fatal(server, message))
         return;
-    if (message->type == 'Z' &&
-        (message->size != HEADER_SIZE + 1 || !memchr("ITE", message_body(message).data[0], 3))) {
+    if (message->type == 'Z' && !is_status(message_body(message))) {
         fail_out_of_step(server, "unexpected packet from server");
         return;
     }

@@ -38,19 +38,18 @@ static void backend_free(struct backend *backend)
     aliases_forget(&backend->copies);
 }
 
-static void give_up_seat(struct server *server)
+static void give_up_seat_if_done(struct server *server)
 {
-    if (server->has_seat)
+    if (server->state == SERVER_CLOSED && server->cancels == 0 && server->has_seat) {
         seat_vacate(&server->seat);
-    server->has_seat = false;
+        server->has_seat = false;
+    }
 }
 
 void server_reap(struct server *server)
 {
-    if (server->state != SERVER_CLOSED || server->cancels > 0)
-        return;
-    give_up_seat(server);
-    if (!server->released)
+    give_up_seat_if_done(server);
+    if (server->has_seat || server->cancels > 0 || !server->released)
         return;
     server_login_free(server);
     backend_free(&server->backend);
@@ -146,7 +145,7 @@ void server_fail(struct server *server, const struct error *error)
         link_detach(server);
     if (server->hub != NULL)
         hub_lost(server->hub, error);
-    server_reap(server);
+    give_up_seat_if_done(server);
 
     if (victim != NULL && mid_message)
         client_close(victim, error->message);
@@ -213,11 +212,12 @@ struct server *server_open(struct lane *lane, enum seat_state state, const struc
 struct server *server_replace(struct server *old, const struct settings *options)
 {
     struct client *client = old->client;
+    struct lane *lane = old->seat.lane;
     link_detach(old);
     seat_enter(&old->seat, SEAT_LOGIN);
     old->has_seat = false;
     server_close(old, "its client needs a new backend");
-    struct server *server = server_open(old->seat.lane, SEAT_LOGIN, options);
+    struct server *server = server_open(lane, SEAT_LOGIN, options);
     server->client = client;
     client->server = server;
     return server;

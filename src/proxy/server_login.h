@@ -17,7 +17,7 @@ void server_login_free(struct server *server);
 /* server_auth.c */
 
 struct server_auth;
-/* Answers one authentication request. `*auth` starts as NULL. */
-void server_auth_request(struct server *server, struct server_auth **auth, struct bytes body);
+/* Answers one authentication request. `*state` starts as NULL. */
+void server_auth_request(struct server *server, struct server_auth **state, struct bytes body);
 bool server_auth_passed(const struct server_auth *auth);
 void server_auth_free(struct server_auth *auth);

@@ -100,7 +100,9 @@ void subscriptions_settle(struct client *client)
     struct exchange *exchange = client->exchange;
     if (exchange->readback.channels_asked && !(client->server->pins & PIN_UNKNOWN))
         adopt_channels(client, &exchange->readback);
-    if (client->subscriptions != NULL && exchange->ready_withheld && (exchange->expected & SQL_NOTIFIES))
+    if (client->subscriptions == NULL)
+        return;
+    if (exchange->ready_withheld && (exchange->expected & SQL_NOTIFIES))
         exchange->awaits_subscriptions = true;
     if (exchange->awaits_subscriptions)
         tell_hub(client, client->subscriptions->channels, true);

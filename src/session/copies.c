@@ -22,7 +22,7 @@ struct copy *copies_find(struct copies *copies, const struct statement *statemen
 
 static void remove_copy(struct copies *copies, struct copy *copy)
 {
-    HASH_DEL(copies->table, copy);
+    HASH_REMOVE(copies->table, copy);
     list_remove(&copy->by_use);
     statement_unref(copy->key.statement);
     free(copy);
@@ -111,7 +111,7 @@ void alias_remove(struct copies *copies, const char *name)
 {
     struct alias *alias = alias_find(copies, name);
     if (alias != NULL) {
-        HASH_DEL(copies->aliases, alias);
+        HASH_REMOVE(copies->aliases, alias);
         statement_unref(alias->statement);
         free(alias);
     }

@@ -24,7 +24,7 @@ void greetings_init(struct greetings *greetings)
 static void forget_oldest(struct greetings *greetings)
 {
     struct known_greeting *known = greetings->known;
-    HASH_DEL(greetings->known, known);
+    HASH_REMOVE(greetings->known, known);
     settings_unref(known->startup);
     settings_unref(known->greeting.settings);
     settings_unref(known->greeting.reported);

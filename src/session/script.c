@@ -177,8 +177,11 @@ void script_scrub(struct script *script)
     script->run(script, "SELECT pg_catalog.pg_advisory_unlock_all()", true);
     script->run(script, "DISCARD TEMP", true);
     script->run(script, "DISCARD SEQUENCES", true);
+    script_reseed(script);
+}
 
-    /* No reset undoes setseed(), after which the next client's random() could be foretold. */
+void script_reseed(struct script *script)
+{
     struct buffer sql = {0};
     buffer_printf(&sql, "SET seed = 0.%09u%09u", random_u32() % 1000000000, random_u32() % 1000000000);
     script->run(script, buffer_string(&sql), false);

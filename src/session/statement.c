@@ -165,7 +165,7 @@ struct prepared *prepared_add(struct prepared_table **table, const char *name,
 
 void prepared_remove(struct prepared_table **table, struct prepared *prepared)
 {
-    HASH_DEL((*table)->names, prepared);
+    HASH_REMOVE((*table)->names, prepared);
     (*table)->size -= prepared->size;
     (*table)->version = next_version();
     statement_unref(prepared->statement);
