@@ -1,0 +1,8 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    operations = [
+        migrations.CreateModel("Book", [("id", models.BigAutoField(primary_key=True)),
+                                        ("title", models.TextField(unique=True))]),
+    ]
