@@ -1,5 +1,6 @@
 -- What every check finds in its database.
 CREATE TABLE items (id serial PRIMARY KEY, owner int NOT NULL, label text NOT NULL UNIQUE);
+CREATE TABLE events (id serial);
 
 CREATE TABLE shapes (id int);
 INSERT INTO shapes VALUES (1);

@@ -49,6 +49,23 @@ function checkLastInsertIdOfSequence(PDO $pdo, int $me)
     compareInsertIds($pdo, $me, 'items_id_seq');
 }
 
+function checkLastInsertIdAfterAnotherInsert(PDO $pdo, int $me)
+{
+    for ($n = 0; $n < 60; $n++) {
+        [$item] = column($pdo, INSERT . ' RETURNING id', $me, "$me/$n");
+        [$event] = column($pdo, 'INSERT INTO events DEFAULT VALUES RETURNING id');
+        same((int) $pdo->lastInsertId('events_id_seq'), $event);
+        same((int) $pdo->lastInsertId('items_id_seq'), $item);
+    }
+}
+
+function checkLastInsertIdAfterAPause(PDO $pdo, int $me)
+{
+    [$item] = column($pdo, INSERT . ' RETURNING id', $me, "$me");
+    usleep(300000);
+    same((int) $pdo->lastInsertId(), $item);
+}
+
 function checkPreparingUnderOwnSettings(PDO $pdo, int $me)
 {
     $pdo->exec("SET search_path = home$me");
