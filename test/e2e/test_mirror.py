@@ -9,18 +9,19 @@ deterministic. To run more seeds, or one again:
 
 import pytest
 
+from harness.crowd import BEHIND, FIRST, sharing_counts
 from harness.endpoint import SUPERUSER, USER
 from harness.waiting import in_parallel
 from mirror import vocabulary
 from mirror.generator import Generator
 from mirror.player import play, show_difference
 
-CLIENTS = range(1, 5)
-EPISODES = 80
 FEATURE_SETS = {
     **{feature: [feature] for feature in vocabulary.FEATURES},
     "movable": ["settings", "roles", "routines", "prepared", "listen", "sequences"],
     "everything": vocabulary.FEATURES,
+    "sharing": ["reads", "prepared"],
+    "sharing_with_state": ["reads", "prepared", "settings", "roles", "routines"],
 }
 
 
@@ -48,18 +49,24 @@ def play_all(endpoint, user, dialogues, expected):
 
 @pytest.mark.parametrize("features", FEATURE_SETS)
 def test_mirror(start_endpoint, db, reference, features, seed):
-    dialogues = [Generator(seed, me, FEATURE_SETS[features]).dialogue(EPISODES) for me in CLIENTS]
+    shares = "reads" in FEATURE_SETS[features]
+    clients, episodes = (range(1, 17), 20) if shares else (range(1, 5), 80)
+    dialogues = [Generator(seed, me, FEATURE_SETS[features]).dialogue(episodes) for me in clients]
     user = SUPERUSER if seed % 3 == 2 else USER
     settings = {"default_pool_size": 2 - seed % 2, "max_prepared_statements": 2 if seed % 4 >= 2 else 200,
                 "pool_mode": "transaction" if seed % 7 else "session"}
     for database in [db, reference]:
-        database.query(vocabulary.schema(CLIENTS))
+        database.query(vocabulary.schema(clients))
     # The two settings here would make the replies depend on how long a client waits.
     endpoint = start_endpoint(query_wait_notify=0, pin_idle_timeout=600, **settings)
 
     expected = play_all(reference, user, dialogues, None)
     actual = play_all(endpoint, user, dialogues, expected)
-    for me, dialogue, wanted, got in zip(CLIENTS, dialogues, expected, actual):
+    for me, dialogue, wanted, got in zip(clients, dialogues, expected, actual):
         if got != wanted:
             case = f"seed {seed}, features {features}, client {me}, user {user}, {settings}"
             pytest.fail(f"{show_difference(dialogue, wanted, got)}\n{case}", pytrace=False)
+    if shares and endpoint is not db and settings["pool_mode"] == "transaction":
+        # Clients whose settings have drifted apart seldom meet on a ride, but each still starts its own.
+        event = FIRST if "settings" in FEATURE_SETS[features] else BEHIND
+        assert sharing_counts(endpoint.console())[event] > 0

@@ -138,6 +138,16 @@ class Relay:
         self.to_server.release()
         self.to_client.release()
 
+    def when_sent(self, data, action):
+        """Calls `action` once, in the relay's thread, before the message `data` goes on to the server."""
+        def watch(link, item):
+            if bytes(item) == data:
+                self.to_server.rewrite = previous
+                action()
+            return previous(link, item)
+
+        previous, self.to_server.rewrite = self.to_server.rewrite, watch
+
     def count_sent(self, text):
         """How many of the messages to the server held `text`."""
         return sum(text.encode() in item.body for link in self.links for item in link.sent)

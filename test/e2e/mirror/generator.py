@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from harness.wire import (COPY_DONE, FLUSH, SYNC, bind, close, close_portal, copy_data, copy_fail, describe,
                           describe_portal, execute, function_call, parse, query, statement)
 
-from .vocabulary import PROBE, STARTUP, STATEMENT_NAME, STATEMENTS, WITH_PARAMETER, expand
+from .vocabulary import PROBE, SHORT_READS, STARTUP, STATEMENT_NAME, STATEMENTS, WITH_PARAMETER, expand
 
 INT4PL, INT4DIV, SET_CONFIG = 177, 154, 2078
 
@@ -46,6 +46,8 @@ class Generator:
             self.between_transactions += [self.notify] * 4
         if "sequences" in features:
             self.between_transactions += [self.last_value] * 4
+        if "reads" in features:
+            self.between_transactions += [self.short_reads] * 16
 
     def dialogue(self, episodes):
         startup = {name: self.text(value)
@@ -194,6 +196,23 @@ class Generator:
             return close(name)
 
         return self.exchange(part() for _ in range(self.count(4)))
+
+    def short_reads(self):
+        """One whole request at a time, which is what may share a connection."""
+        def read():
+            sql = self.text(self.rng.choice(SHORT_READS))
+            if self.chance(0.5):
+                self.arity.pop("", None)
+                return query(sql)
+            self.arity[""] = 0
+            return parse("", sql) + bind("") + self.maybe(describe_portal()) + execute() + SYNC
+
+        requests = [read() for _ in range(self.count(6))]
+        if "prepared" in self.features and self.chance(0.4):
+            requests.append(close("lookup") + parse("lookup", "SELECT tag, $1::int FROM north.ledger") + SYNC)
+            requests += [bind("lookup", *self.values(self.rng.choice([1, 1, 1, 0]))) + execute() + SYNC
+                         for _ in range(self.count(6))]
+        return [Step(request, alone=True) for request in requests]
 
     def notify(self):
         """A pooled notification may trail its ReadyForQuery, so the client awaits it before going on."""

@@ -134,6 +134,16 @@ WITH_PARAMETER = {
     "routines": ["SELECT public.<enter_shop|widen>($1)"],
 }
 
+# For the feature "reads". They are few, so that each is soon known to be short, but for the last, whose reply
+# is sometimes too large for a rider.
+SHORT_READS = [
+    "SELECT <me>, <n>", "SELECT tag, <me> FROM <|north.|south.>ledger", "SELECT public.chatty(<me>)",
+    "SELECT count(*) FROM public.pile<me>", "SELECT 6 / (<n> - n) FROM generate_series(1, 2) n",
+    "SELECT current_user, to_timestamp(<me>), chr(233)", PROBE,
+    "SELECT current_setting('<work_mem|TimeZone|application_name|transaction_read_only>')",
+    "SELECT repeat('long', <1|2|3|4|5|6|7|8|9|9000>) AS varied",
+]
+
 STARTUP = {
     "settings": [
         {"application_name": "start <me>"}, {"TimeZone": "America/Lima"}, {"datestyle": "<sql|dmy>"},
