@@ -41,7 +41,8 @@ executable('pgcarpool', app_sources, dependencies: admin, install: true)
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
-  foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth']
+  foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth', 'pool']
     subdir('test/unit' / module)
   endforeach
+  subdir('test/simulation')
 endif

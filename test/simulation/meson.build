@@ -1,0 +1,24 @@
+# The linker takes a member of a static library only for symbols that are still missing, so these files stand in
+# for the workers, streams, log and random numbers.
+simulation_sources = files(
+  'backend.c',
+  'client.c',
+  'engine.c',
+  'ledger.c',
+  'net_stream.c',
+  'net_worker.c',
+  'requests.c',
+  'schedule.c',
+  'sockets.c',
+  'test_simulation.c',
+  'world.c',
+)
+simulation_link_args = []
+foreach call : ['clock_gettime', 'close', 'fcntl64', 'ioctl']
+  simulation_link_args += '-Wl,--wrap=' + call
+endforeach
+test('simulation',
+     executable('test_simulation', simulation_sources, dependencies: [proxy, cmocka], link_args: simulation_link_args,
+                c_args: ['-Wno-unused-parameter', '-DSOURCE_DIRECTORY="@0@"'.format(meson.current_source_dir()),
+                         '-DSCHEDULES=@0@'.format(get_option('b_sanitize') == 'none' ? 2000 : 200)]),
+     timeout: 120)
