@@ -1,10 +1,7 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <stdlib.h>
 
-#include <cmocka.h>
-
+#include "../seeded.h"
+#include "../testing.h"
 #include "auth/scram_fixed.h"
 #include "auth/secret.h"
 #include "example.h"
@@ -224,13 +221,13 @@ static void no_damaged_message_completes_a_login(void **state)
     (void)state;
     unsigned seed = 2;
     for (int round = 0; round < 5000; round++) {
-        enum message message = rand_r(&seed) % MESSAGE_COUNT;
+        enum message message = pick(&seed, MESSAGE_COUNT);
         struct bytes original = bytes_of(example[message]);
-        size_t size = round % 4 == 0 ? rand_r(&seed) % original.size : original.size;
+        size_t size = round % 4 == 0 ? pick(&seed, original.size) : original.size;
         /* Exactly sized, so that a sanitizer sees any read past the end. */
         char *damaged = memcpy(xmalloc(size), original.data, size);
         if (size == original.size)
-            damaged[rand_r(&seed) % size] ^= (char)(1 + rand_r(&seed) % 255);
+            damaged[pick(&seed, size)] ^= (char)(1 + pick(&seed, 255));
 
         struct dialogue d = {0};
         assert_int_not_equal(play(&d, FINAL_OF_SERVER, message, (struct bytes){damaged, size}), SCRAM_OK);
@@ -244,11 +241,11 @@ static void a_proved_password_passes_through(void **state)
     (void)state;
     unsigned seed = 3;
     for (uint32_t size = 1; size <= SCRAM_MAX_SALT_SIZE; size++) {
-        struct scram_salt salt = {.iterations = 1 + rand_r(&seed) % 20, .size = size};
+        struct scram_salt salt = {.iterations = 1 + pick(&seed, 20), .size = size};
         char password[SCRAM_MAX_SALT_SIZE + 1] = "";
         for (size_t i = 0; i < size; i++) {
-            salt.data[i] = (uint8_t)rand_r(&seed);
-            password[i] = (char)(1 + rand_r(&seed) % 255);
+            salt.data[i] = (uint8_t)pick(&seed, 256);
+            password[i] = (char)(1 + pick(&seed, 255));
         }
         struct scram_keys right, wrong, recovered, unused;
         scram_keys_derive(&right, password, &salt);

@@ -1,10 +1,7 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <stdlib.h>
 
-#include <cmocka.h>
-
+#include "../seeded.h"
+#include "../testing.h"
 #include "auth/crypto.h"
 #include "auth/saslprep.h"
 #include "auth/secret.h"
@@ -153,7 +150,7 @@ static void base64_round_trips_and_is_strict(void **state)
     uint8_t data[40], decoded[sizeof data];
     unsigned seed = 1;
     for (size_t size = 1; size <= sizeof data; size++) {
-        data[size - 1] = (uint8_t)rand_r(&seed);
+        data[size - 1] = (uint8_t)pick(&seed, 256);
         struct buffer text = {0};
         base64_append(&text, data, size);
         assert_int_equal(base64_decode(buffer_bytes(&text), decoded, size - 1), 0);

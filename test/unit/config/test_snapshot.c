@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "../seeded.h"
 #include "fixture.h"
 #include "util/buffer.h"
 
@@ -160,14 +161,14 @@ static void damaged_files_load_or_say_where(void **state)
               "  \"*\": user=u password='a'\nusers:\n  u:\n    pool_size: 1\n"},
     };
     static const char typed[] = " \t\r\n'\"=;#[]{},:*&!%-<~0x\xFF";
-    srandom(1);
+    unsigned seed = 1;
     for (int round = 0; round < 4000; round++) {
         const char *path = originals[round % 2][0];
         char *text = xstrdup(originals[round % 2][1]);
         size_t size = strlen(text);
-        for (long edits = 1 + random() % 4; edits > 0; edits--)
-            text[(size_t)random() % size] = typed[(size_t)random() % sizeof typed];
-        write_bytes(path, text, round % 5 == 0 ? (size_t)random() % size : size);
+        for (size_t edits = 1 + pick(&seed, 4); edits > 0; edits--)
+            text[pick(&seed, size)] = PICK(&seed, typed);
+        write_bytes(path, text, round % 5 == 0 ? pick(&seed, size) : size);
         free(text);
         if (load_path(path, NULL, AUTH_FILE_REQUIRED) == NULL)
             assert_said(round % 2 == 0 ? "error: a.ini:" : "error: a.yaml:");

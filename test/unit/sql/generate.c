@@ -1,7 +1,8 @@
 #include "generate.h"
 
 #include <ctype.h>
-#include <stdlib.h>
+
+#include "../seeded.h"
 
 enum {
     MAX_DEPTH = 7
@@ -56,13 +57,6 @@ static const char *const other_values[] = {"1",    "42.5", ".5e-3", "$1",   "$27
 static const char *const gaps[] = {
     " ", " ", " ", " ", "  ", "\t", " /* ; ' */ ", "/*/* \" */ $$ */", " -- '; /*\n", "\r\n", "\f", " --\r",
 };
-
-static size_t pick(unsigned *stream, size_t count)
-{
-    return (size_t)rand_r(stream) % count;
-}
-
-#define PICK(stream, array) (array)[pick(stream, COUNT_OF(array))]
 
 static void put(struct buffer *out, struct bytes word, struct choices *choices)
 {
