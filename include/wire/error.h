@@ -40,7 +40,7 @@ struct error {
 /* Severity "NOTICE" makes a NoticeResponse; "ERROR" and "FATAL" make an ErrorResponse. */
 void put_error(struct buffer *out, const char *severity, const struct error *error);
 struct error error_parse(struct bytes body);
-/* NULL if the field is absent. */
+/* NULL if the field is absent or cut short. */
 const char *error_field(struct bytes body, char wanted);
 /* Appends the ErrorResponse `body` with another value for one field. */
 void put_error_with_field(struct buffer *out, struct bytes body, char field, const char *value);

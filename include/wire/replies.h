@@ -31,6 +31,7 @@ struct replies {
     uint32_t count;
     uint32_t doubtful_syncs; /* sent during a COPY IN that failed, so perhaps ignored and perhaps answered */
     bool skipping;           /* the server discards everything up to a Sync */
+    char skipped_in_doubt;   /* the first request taken as skipped behind such a Sync, until that is proven */
     bool copying_in;
     bool batch_open; /* extended-protocol messages have been sent, and nothing that ends their transaction */
     char status;     /* of the last ReadyForQuery */

@@ -56,7 +56,7 @@ const char *error_field(struct bytes body, char wanted)
     struct reader reader = reader_over(body);
     for (char field = reader_byte(&reader); field != '\0'; field = reader_byte(&reader)) {
         const char *value = reader_cstring(&reader);
-        if (field == wanted)
+        if (field == wanted && !reader.failed)
             return value;
     }
     return NULL;

@@ -59,8 +59,11 @@ bool replies_take(struct replies *replies, struct owed *entry)
 
 bool replies_take_skipped(struct replies *replies, struct owed *entry)
 {
-    return replies->skipping && replies->count > 0 && replies_at(replies, 0)->request != 'S' &&
-           replies_take(replies, entry);
+    if (!replies->skipping || replies->count == 0 || replies_at(replies, 0)->request == 'S')
+        return false;
+    if (replies->doubtful_syncs > 0 && replies->skipped_in_doubt == 0)
+        replies->skipped_in_doubt = replies_at(replies, 0)->request;
+    return replies_take(replies, entry);
 }
 
 /* During COPY IN the server reads on from behind the first entry and ignores Syncs. If the COPY fails, we
@@ -73,8 +76,11 @@ static void end_copy_in(struct replies *replies, bool failed)
         passed++;
     if (failed)
         replies->doubtful_syncs += passed;
-    if (1 + passed < replies->count && replies_at(replies, 1 + passed)->request == COPY_END)
+    while (1 + passed < replies->count && replies_at(replies, 1 + passed)->request == COPY_END) {
         passed++;
+        if (copy.request == 'Q') /* further ones may end its next COPY */
+            break;
+    }
 
     replies->head += passed;
     replies->count -= passed;
@@ -146,10 +152,22 @@ static bool answers_doubtful_sync(const struct replies *replies)
     return first->request != 'S' && !first->answering;
 }
 
+/* If a doubtful Sync was answered, the server runs the requests that were taken as skipped behind it. Only
+ * a reply that cannot be the first one's proves that it did not. */
+static bool may_have_run_skipped(const struct replies *replies, char reply)
+{
+    if (replies->skipped_in_doubt == 0)
+        return false;
+    return reply == 'Z' ? answers_doubtful_sync(replies)
+                        : match(replies->skipped_in_doubt, reply) != REPLY_UNEXPECTED;
+}
+
 enum reply_match replies_received(struct replies *replies, char reply, struct owed *entry)
 {
     if (reply == 'N' || reply == 'A' || reply == 'S' || (reply == 'E' && replies->count == 0))
         return REPLY_UNASKED;
+    if (may_have_run_skipped(replies, reply))
+        return REPLY_UNEXPECTED;
     if (reply == 'Z') {
         replies->skipping = false;
         if (answers_doubtful_sync(replies)) {
@@ -161,8 +179,10 @@ enum reply_match replies_received(struct replies *replies, char reply, struct ow
     }
     if (replies->count == 0)
         return REPLY_UNEXPECTED;
-    if (reply != 'Z' && replies_at(replies, 0)->request != 'S')
+    if (reply != 'Z' && replies_at(replies, 0)->request != 'S') {
         replies->doubtful_syncs = 0;
+        replies->skipped_in_doubt = 0;
+    }
 
     if (reply == 'G')
         replies->copying_in = true;
