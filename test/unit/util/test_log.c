@@ -1,0 +1,150 @@
+#include <errno.h>
+#include <pthread.h>
+#include <regex.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "../seeded.h"
+#include "../testing.h"
+#include "util/log.h"
+
+#define PREFIX "^[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}:[0-9]{2}\\.[0-9]{3} [^ ]+ \\[[0-9]+\\] "
+
+enum {
+    THREADS = 3,
+    LINES_EACH = 1000,
+};
+
+static int file;
+
+static void capture(int verbose)
+{
+    file = memfd_create("log", 0);
+    log_configure(file, false, verbose);
+}
+
+static char *captured(void)
+{
+    static char text[1 << 20];
+    ssize_t size = pread(file, text, sizeof text - 1, 0);
+    assert_true(size >= 0);
+    text[size] = '\0';
+    return text;
+}
+
+static void expect_match(const char *text, const char *pattern)
+{
+    regex_t regex;
+    assert_int_equal(regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB), 0);
+    int result = regexec(&regex, text, 0, NULL, 0);
+    regfree(&regex);
+    if (result != 0)
+        fail_msg("\"%s\" does not match \"%s\"", text, pattern);
+}
+
+static void lines_have_pgbouncers_format(void **state)
+{
+    capture(0);
+    errno = ENOENT;
+    log_write(LEVEL_WARNING, "%d pools", 3);
+    assert_int_equal(errno, ENOENT);
+    expect_match(captured(), PREFIX "WARNING 3 pools\n$");
+}
+
+static void verbosity_adds_levels(void **state)
+{
+    for (int verbose = 0; verbose < 4; verbose++) {
+        capture(verbose);
+        for (int level = LEVEL_LOG; level <= LEVEL_NOISE; level++)
+            log_write(level, "x");
+        assert_non_null(strstr(captured(), " LOG x"));
+        assert_int_equal(strstr(captured(), " DEBUG x") != NULL, verbose >= 1);
+        assert_int_equal(strstr(captured(), " NOISE x") != NULL, verbose >= 2);
+    }
+}
+
+static void control_characters_are_escaped(void **state)
+{
+    capture(0);
+    log_write(LEVEL_LOG, "%s", "a\nb\r\x1b\x7f\t%s\xc3\xa9");
+    assert_string_equal(strstr(captured(), "] "), "] LOG a\n\tb\\x0d\\x1b\\x7f\t%s\xc3\xa9\n");
+}
+
+static void no_text_of_any_length_starts_a_line(void **state)
+{
+    unsigned seed = 1;
+    for (int round = 0; round < 200; round++) {
+        char message[4000];
+        pick_text(&seed, message, pick(&seed, sizeof message));
+        if (round % 10 == 0)
+            memset(message, '\1', strlen(message));
+        capture(0);
+        log_write(LEVEL_LOG, "%s", message);
+        const char *c = captured();
+        for (; c[1] != '\0'; c++)
+            assert_true(*c == '\n' ? c[1] == '\t' : *c == '\t' || (unsigned char)*c >= ' ');
+        assert_int_equal(*c, '\n');
+    }
+}
+
+static void run_threads(void *(*function)(void *), size_t count)
+{
+    static char names[THREADS] = "abc";
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, function, &names[i]), 0);
+    for (size_t i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void *write_without_flushing(void *name)
+{
+    log_start_batching();
+    log_write(LEVEL_LOG, "before");
+    log_write(LEVEL_FATAL, "the end");
+    log_write(LEVEL_LOG, "after");
+    return NULL;
+}
+
+static void a_batch_waits_unless_a_line_is_fatal(void **state)
+{
+    capture(0);
+    run_threads(write_without_flushing, 1);
+    expect_match(captured(), PREFIX "LOG before\n[^\n]* FATAL the end\n$");
+}
+
+static void *write_many(void *name)
+{
+    log_start_batching();
+    for (int i = 0; i < LINES_EACH; i++)
+        log_write(LEVEL_LOG, "%c%d", *(char *)name, i);
+    log_flush();
+    return NULL;
+}
+
+static void batches_keep_each_threads_lines_whole_and_in_order(void **state)
+{
+    capture(0);
+    run_threads(write_many, THREADS);
+    long counts[THREADS] = {0};
+    for (char *rest = captured(); *rest != '\0';) {
+        const char *message = strrchr(strsep(&rest, "\n"), ' ') + 1;
+        assert_in_range(message[0], 'a', 'a' + THREADS - 1);
+        assert_int_equal(strtol(message + 1, NULL, 10), counts[message[0] - 'a']++);
+    }
+    for (size_t i = 0; i < THREADS; i++)
+        assert_int_equal(counts[i], LINES_EACH);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lines_have_pgbouncers_format),
+        cmocka_unit_test(verbosity_adds_levels),
+        cmocka_unit_test(control_characters_are_escaped),
+        cmocka_unit_test(no_text_of_any_length_starts_a_line),
+        cmocka_unit_test(a_batch_waits_unless_a_line_is_fatal),
+        cmocka_unit_test(batches_keep_each_threads_lines_whole_and_in_order),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
