@@ -29,6 +29,10 @@ libyaml = dependency('yaml-0.1')
 libcares = dependency('libcares')
 libxxhash = dependency('libxxhash')
 libidn = dependency('libidn')
+liburing = dependency('liburing', required: get_option('io_uring'))
+if liburing.found()
+  add_project_arguments('-DHAVE_LIBURING', language: 'c')
+endif
 libm = cc.find_library('m')
 cc.has_header('uthash.h', required: true)
 

@@ -14,6 +14,7 @@
 
 enum {
     ACCEPTS_PER_TURN = 64,
+    TURNS_TO_DOUBLE = 8,
     ACCEPT_RETRY_MS = 100,
 };
 
@@ -24,6 +25,7 @@ struct listener {
     struct address address;
     bool wildcard;
     bool failing;
+    unsigned streak; /* turns in which it did not run dry */
     struct alarm retry;
 };
 
@@ -227,7 +229,8 @@ static void deal(const struct listener *listener, int fd, const struct endpoint 
     worker_post(turn, &accepted->task);
 }
 
-static void accept_some(struct listener *listener, int most)
+/* Returns whether more may be waiting. */
+static bool accept_some(struct listener *listener, int most)
 {
     for (int i = 0; i < most; i++) {
         struct endpoint peer = {.size = sizeof peer.address};
@@ -237,7 +240,7 @@ static void accept_some(struct listener *listener, int most)
             listener->failing = false;
             deal(listener, fd, &peer);
         } else if (errno == EAGAIN) {
-            return;
+            return false;
         } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
             /* The connection stays queued, so polling on would spin. */
             if (!listener->failing)
@@ -245,16 +248,23 @@ static void accept_some(struct listener *listener, int most)
             listener->failing = true;
             uv_poll_stop(&listener->poll);
             alarm_set(&listener->retry, worker_now() + MILLISECONDS(ACCEPT_RETRY_MS));
-            return;
+            return false;
         }
     }
+    return true;
 }
 
 static void on_readable(uv_poll_t *poll, int status, int ready)
 {
     (void)status;
     (void)ready;
-    accept_some(CONTAINER_OF(poll, struct listener, poll), ACCEPTS_PER_TURN);
+    /* An accept that finds nothing costs as much as one that succeeds, so bursts have to be earned. */
+    struct listener *listener = CONTAINER_OF(poll, struct listener, poll);
+    int most = 1 << (listener->streak / TURNS_TO_DOUBLE);
+    if (!accept_some(listener, most))
+        listener->streak = 0;
+    else if (most < ACCEPTS_PER_TURN)
+        listener->streak++;
 }
 
 static void watch(struct alarm *retry)

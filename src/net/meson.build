@@ -3,11 +3,12 @@ net_sources = files(
   'listener.c',
   'lookup.c',
   'resolver.c',
+  'send_many.c',
   'socket.c',
   'stream.c',
   'worker.c',
 )
-net_deps = [config, libuv, libcares]
+net_deps = [config, libuv, libcares, liburing]
 net = declare_dependency(
   link_with: static_library('net', net_sources, dependencies: net_deps),
   dependencies: net_deps,

@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "send_many.h"
+
 enum {
     READ_SIZE = 256 * 1024,
     DIRECT_WRITE_SIZE = 16 * 1024,
@@ -12,6 +14,12 @@ enum {
 };
 
 static _Thread_local char *read_buffer;
+static _Thread_local struct {
+    struct task task;
+    struct stream *streams[MAX_SENDS];
+    struct sending sendings[MAX_SENDS];
+    size_t count;
+} batch;
 
 static void on_poll(uv_poll_t *poll, int status, int ready);
 
@@ -66,28 +74,27 @@ static void receive(struct stream *stream)
     }
 }
 
-/* Sends the output and then `more`, and keeps what the kernel does not take. */
+/* Keeps what the kernel did not take of the output and of `more`. `sent` may be a negated errno value. */
+static void account(struct stream *stream, struct bytes more, ssize_t sent)
+{
+    size_t buffered = buffer_size(&stream->out), total = buffered + more.size;
+    /* A dead peer is reported by the reading side, which may first find its parting error. */
+    stream->output_failed |= sent < 0 && sent != -EAGAIN && sent != -EINTR;
+    size_t taken = stream->output_failed ? total : sent < 0 ? 0 : (size_t)sent;
+    size_t from_buffer = taken < buffered ? taken : buffered;
+    buffer_consume(&stream->out, from_buffer);
+    buffer_append_bytes(&stream->out, bytes_after(more, taken - from_buffer));
+    stream->blocked = taken < total;
+    watch(stream);
+}
+
 static void transmit(struct stream *stream, struct bytes more)
 {
     struct bytes out = buffer_bytes(&stream->out);
-    size_t total = out.size + more.size;
-    ssize_t sent = (ssize_t)total;
-    if (!stream->output_failed && total > 0) {
-        struct iovec parts[] = {{(void *)out.data, out.size}, {(void *)more.data, more.size}};
-        struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
-        sent = more.size == 0 ? send(stream->fd, out.data, out.size, MSG_NOSIGNAL)
-                              : sendmsg(stream->fd, &message, MSG_NOSIGNAL);
-    }
-    if (sent < 0) {
-        /* A dead peer is reported by the reading side, which may first find its parting error. */
-        stream->output_failed = errno != EAGAIN && errno != EINTR;
-        sent = stream->output_failed ? (ssize_t)total : 0;
-    }
-    size_t from_out = (size_t)sent < out.size ? (size_t)sent : out.size;
-    buffer_consume(&stream->out, from_out);
-    buffer_append_bytes(&stream->out, bytes_after(more, (size_t)sent - from_out));
-    stream->blocked = (size_t)sent < total;
-    watch(stream);
+    struct iovec parts[] = {{(void *)out.data, out.size}, {(void *)more.data, more.size}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
+    ssize_t sent = out.size + more.size > 0 ? sendmsg(stream->fd, &message, MSG_NOSIGNAL) : 0;
+    account(stream, more, sent < 0 ? -errno : sent);
 }
 
 static void flush(struct stream *stream)
@@ -95,11 +102,28 @@ static void flush(struct stream *stream)
     transmit(stream, bytes_of(""));
 }
 
+static void send_batch(struct task *task)
+{
+    (void)task;
+    send_many(batch.sendings, batch.count);
+    for (size_t i = 0; i < batch.count; i++)
+        account(batch.streams[i], bytes_of(""), batch.sendings[i].result);
+    batch.count = 0;
+}
+
+/* Only other flushes run before the batch is sent, so its buffers stay as they are. */
 static void on_flush(struct task *task)
 {
     struct stream *stream = CONTAINER_OF(task, struct stream, flush);
-    if (!stream->blocked)
-        flush(stream);
+    if (stream->blocked || buffer_size(&stream->out) == 0)
+        return;
+    if (batch.count == MAX_SENDS)
+        send_batch(NULL);
+    if (batch.task.run == NULL)
+        task_init(&batch.task, send_batch);
+    batch.streams[batch.count] = stream;
+    batch.sendings[batch.count++] = (struct sending){.fd = stream->fd, .bytes = buffer_bytes(&stream->out)};
+    worker_defer_flush(&batch.task);
 }
 
 void stream_write(struct stream *stream, struct bytes bytes)
