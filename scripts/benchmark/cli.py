@@ -7,10 +7,12 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from . import chart, report, servers
-from .runner import Result, Runner
+from . import chart, drivers, report, servers
+from .runner import Runner
 from .system import Failure, run
 from .workloads import SCALE, WORKLOADS, Workload
 
@@ -53,6 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=positive, default=5, metavar="N", help="measured time of a run (default: 5)")
     add("--warm-up", type=positive, default=2, metavar="N", help="seconds of load before that (default: 2)")
     add("--rounds", type=positive, default=3, metavar="N", help="runs behind each median (default: 3)")
+    add("--drivers", action="store_true", help="measure real drivers with and without sharing instead")
     add("--no-direct", action="store_true", help="leave out the direct connection")
     add("--binary", type=program, metavar="FILE", help="the pgcarpool to measure (default: build it)")
     add("--pgbouncer", type=program, metavar="FILE", help="the PgBouncer to measure (default: Debian's)")
@@ -86,19 +89,17 @@ def conditions(runner: Runner) -> str:
             f"Medians of {runner.rounds} × {runner.seconds} s; {DEFAULTS}.")
 
 
-def measure(arguments: argparse.Namespace, scratch: Path) -> tuple[list[Result], str]:
-    script("install", "bench")
+@contextmanager
+def prepared_runner(arguments: argparse.Namespace, scratch: Path) -> Iterator[Runner]:
+    script("install", "test" if arguments.drivers else "bench")
     pgcarpool = arguments.binary or Path(script("build"))
-    chosen = dict.fromkeys(workload for group in arguments.workloads or [WORKLOADS] for workload in group)
     with servers.postgres((arguments.keep or scratch).absolute() / "data", scratch) as postgres:
-        runner = Runner(
+        yield Runner(
             postgres=postgres, pgbouncer=arguments.pgbouncer or Path("/usr/sbin/pgbouncer"),
             pgcarpool=pgcarpool, pgcarpool_settings=dict(arguments.set), scratch=scratch,
             warm_up=arguments.warm_up, seconds=arguments.seconds, rounds=arguments.rounds,
             with_direct=not arguments.no_direct,
             profiles=Path(tempfile.mkdtemp(prefix="pgcarpool-perf.")) if arguments.perf else None)
-        described = conditions(runner)
-        return [runner.run(workload) for workload in chosen], described
 
 
 def main() -> int:
@@ -112,7 +113,13 @@ def main() -> int:
     try:
         with tempfile.TemporaryDirectory(prefix="pgcarpool-bench.", dir="/tmp") as scratch:
             servers.give_to_servers(Path(scratch))
-            results, described = measure(arguments, Path(scratch))
+            with prepared_runner(arguments, Path(scratch)) as runner:
+                if arguments.drivers:
+                    print(drivers.report(runner))
+                    return 0
+                described = conditions(runner)
+                chosen = dict.fromkeys(each for group in arguments.workloads or [WORKLOADS] for each in group)
+                results = [runner.run(workload) for workload in chosen]
         print(report.markdown(results, described), file=sys.stderr if arguments.json else sys.stdout)
         if arguments.json:
             print(report.as_json(results, described))

@@ -81,6 +81,8 @@ class Runner:
                 endpoint = stack.enter_context(servers.delayed(endpoint, setup.round_trip_us, self.scratch))
             if contender is not Contender.DIRECT:
                 program, extra = self.pgcarpool, self.pgcarpool_settings
+                if not setup.sharing:
+                    extra = {**extra, "shared_pipelining": "off"}
                 if contender is Contender.PGBOUNCER:
                     program, extra = self.pgbouncer, {}
                 endpoint, pid = stack.enter_context(
@@ -100,6 +102,8 @@ class Runner:
                 before = resident_bytes(pid)
                 stack.enter_context(idle_clients(endpoint, setup.idle_clients))
                 figures[Measure.MEMORY] = (resident_bytes(pid) - before) / setup.idle_clients
+            for _ in range(setup.busy_loops):
+                stack.enter_context(running(["sh", "-c", "while :; do :; done"], signal.SIGKILL))
             meter = Meter(pid, profile)
             tally = drive(Load(endpoint, setup, rate, self.warm_up, self.seconds, self.scratch, meter.window))
 

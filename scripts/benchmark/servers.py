@@ -18,6 +18,7 @@ from .workloads import MAX_DIRECT_CLIENTS, SCALE, Setup
 
 HERE = Path(__file__).parent
 USER = "bench"
+PLAIN_USER = "reader"
 PASSWORD = "bench"
 DATABASE = "postgres"
 # The servers refuse to run as root.
@@ -123,7 +124,7 @@ def pooler(program: Path, setup: Setup, server: Endpoint, scratch: Path,
            extra: dict[str, str]) -> Iterator[tuple[Endpoint, int]]:
     """Runs either pooler, and gives its endpoint and process id."""
     port = free_port()
-    (scratch / "users.txt").write_text(f'"{USER}" "{PASSWORD}"\n')
+    (scratch / "users.txt").write_text(f'"{USER}" "{PASSWORD}"\n"{PLAIN_USER}" "{PASSWORD}"\n')
     (scratch / "pooler.ini").write_text(pooler_ini(setup, server, port, scratch, extra))
     log = scratch / "pooler.log"
     log.unlink(missing_ok=True)

@@ -41,6 +41,8 @@ class Setup:
     pool_size: int = 20
     round_trip_us: int = 0
     idle_clients: int = 0
+    busy_loops: int = 0  # processes that compete for the cores
+    sharing: bool = True
     share_of_peak: float = 0  # a fixed rate, relative to PgBouncer's highest
     writes: bool = False
     sampling: float = 0.1  # the share of transactions whose latency is logged
@@ -94,14 +96,18 @@ def read(columns: str = "abalance") -> str:
     return f"SELECT {columns} FROM pgbench_accounts WHERE aid = :aid"
 
 
-def with_search_paths(count: int) -> Setup:
-    """Each client sets its path once: pgbench's variables outlive a transaction."""
+def with_own_setting(assignment: str, count: int) -> Setup:
+    """Each client sets it once, with :number below `count`: pgbench's variables outlive a transaction."""
     return Setup(scripts=sql(f"""\\if :first
-\\set tenant :client_id % {count}
-SET search_path = tenant_:tenant, public;
+\\set number :client_id % {count}
+SET {assignment};
 \\set first false
 \\endif
 {read()}"""))
+
+
+def with_search_paths(count: int) -> Setup:
+    return with_own_setting("search_path = tenant_:number, public", count)
 
 
 WIDE_ROWS = [(number, "x" * 1000) for number in range(1, 1001)]
@@ -155,6 +161,10 @@ WORKLOADS = (
              Setup(scripts=sql(read("abalance, dblink_get_connections()"))), faster(0.9)),
     Workload("search-paths", "`pgbench -S` under 50 search paths; the control has one", with_search_paths(50),
              (Target(Measure.TPS, 0.85, Contender.CONTROL),), control=with_search_paths(1)),
+    Workload("app-names", "`pgbench -S` under 256 application names; the control has one",
+             with_own_setting("application_name = client_:number", 256),
+             (Target(Measure.TPS, 0.9, Contender.CONTROL),),
+             control=with_own_setting("application_name = client_:number", 1)),
     Workload("long-orm", "an 8 kB ORM statement", Setup(scripts=sql(ORM_STATEMENT), sampling=1), faster(1)),
     Workload("long-insert", "a 1 MB multi-row INSERT", Setup(scripts=sql(LARGE_INSERT), sampling=1),
              faster(1)),
@@ -169,6 +179,8 @@ WORKLOADS = (
              Setup(share_of_peak=0.3), NO_WORSE_LATENCY),
     Workload("rate-80", "`pgbench -S` at 80% of PgBouncer's peak",
              Setup(share_of_peak=0.8), NO_WORSE_LATENCY),
+    Workload("starved", "`pgbench -S` beside 8 busy loops; the control does not share", Setup(busy_loops=8),
+             (Target(Measure.TPS, 1, Contender.CONTROL),), control=Setup(busy_loops=8, sharing=False)),
     Workload("small-pool", "`pgbench -S`, pool of 4; PgBouncer has 20", Setup(pool_size=4), faster(1.5),
              pgbouncer=Setup()),
 )
