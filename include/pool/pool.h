@@ -24,6 +24,7 @@ enum seat_state {
 struct seat {
     struct list link; /* while idle or pinned */
     struct lane *lane;
+    uint64_t id;
     enum seat_state state;
     unsigned generation;
     uint64_t opened_at;
@@ -32,6 +33,7 @@ struct seat {
     uint16_t jitter;   /* how much of its lifetime it gives up, so that a pool never expires at once */
     bool served;       /* any client yet */
     bool checked;      /* since its last use */
+    bool is_awaited;   /* its last client may come back for something on it */
     bool pinned;       /* its client has state on it */
     bool pin_is_evictable;
 };
@@ -39,6 +41,7 @@ struct seat {
 struct waiter {
     struct list link;
     uint64_t since;
+    uint64_t preferred; /* the id of a seat, if that is idle; or 0 */
 };
 
 struct lane {
@@ -65,6 +68,7 @@ struct pool {
     } key;
     struct pool_limits limits; /* halted */
     struct greetings greetings;
+    _Atomic int express_rides;
     _Atomic int cancels; /* in flight */
     _Atomic int holds;   /* references that keep the pool from being freed, besides clients and seats */
 
@@ -143,8 +147,6 @@ struct pool_step pool_next_step(struct lane *lane, uint64_t now);
 /* The waiter's `since` gives its place. */
 void pool_enqueue(struct lane *lane, struct waiter *waiter);
 void pool_dequeue(struct lane *lane, struct waiter *waiter);
-/* Whether another lane has had a waiter for notably longer. */
-bool pool_has_earlier_waiter(struct lane *lane, uint64_t since);
 /* The lanes of this worker that have had waiters lately, through `waiting_link`. */
 struct list *lanes_with_waiters(void);
 

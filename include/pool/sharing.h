@@ -5,10 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "util/list.h"
-
 enum {
-    MAX_RIDERS = 16,
+    MAX_RIDERS = 64,
+    POOL_PER_EXPRESS_RIDE = 8,
     MAX_RIDER_REQUEST = 32 * 1024,
     MAX_RIDER_REPLY = 32 * 1024,
 };
@@ -52,22 +51,39 @@ void standing_reward(struct standing *standing);
 void standing_revoke(struct standing *standing);
 bool standing_is_good(const struct standing *standing);
 
-/* One lane's state. All zeroes, but for the list, is a lane that has not shared yet. */
+/* One lane's state. All zeroes is a lane that has not shared yet. */
 struct sharing {
     uint64_t events[SHARING_EVENTS];
-    struct list rides;
+
+    unsigned followers;     /* requests that are behind another, and would otherwise be waiting */
     uint64_t crowded_at;    /* when clients last had to wait */
     uint64_t usual_wait;    /* for the next reply on a connection; a moving average */
     uint64_t shortest_wait; /* ever, which is about the round trip */
+    uint64_t turn_at;       /* when a waiter last got a connection */
+    uint64_t turns_until;   /* how many did lately, as a debt in time */
+    struct server *express; /* the proxy's */
+    uint64_t cost;          /* of a rider to its server, when nothing else holds that up */
     uint64_t spent_until;   /* the budget for taking riders back, as a debt in time */
 };
 
+/* No reply, however slow, comes sooner than the round trip. */
+void sharing_note_distance(struct sharing *sharing, uint64_t wait);
 /* Records how long the server took over a reply that was not held up. */
 void sharing_note_wait(struct sharing *sharing, uint64_t wait);
 /* A statement that takes longer than this on its own is not short. */
 uint64_t sharing_short_limit(const struct sharing *sharing);
 /* A connection that is silent this long has stalled. */
 uint64_t sharing_stall_limit(const struct sharing *sharing);
+/* Records that a server took this long over that many requests. */
+void sharing_note_batch(struct sharing *sharing, uint64_t took, unsigned requests);
+/* How many of the `waiting` requests one connection is to take. */
+unsigned sharing_depth(const struct sharing *sharing, unsigned waiting, bool others_are_idle);
 /* Whether that many riders may be sent again, and if so charges for them. */
 bool sharing_afford(struct sharing *sharing, unsigned riders, uint64_t now);
 void sharing_note_ride(struct sharing *sharing);
+
+/* When slow requests fill a pool, a read would wait for one of them to end. So one ride then stays open, an
+ * express ride, for as long as reads keep coming and the other connections turn over, if slowly. */
+void sharing_note_turn(struct sharing *sharing, uint64_t now);
+bool sharing_wants_express(const struct sharing *sharing, uint64_t waited, uint64_t now);
+bool sharing_keeps_express(const struct sharing *sharing, uint64_t unused_for, uint64_t now);

@@ -45,16 +45,19 @@ struct backend {
 
 /* While several clients' reads are on their way through one connection. */
 struct ride {
-    struct list link; /* in its lane; on no list while there is no ride */
+    bool open;
     struct alarm watch;
     uint64_t progress_at;
     struct client *streaming_to; /* whose reply is too large to wait for */
     size_t dropped;              /* of a reply that nobody waits for */
-    unsigned depth;              /* unanswered requests, those taken back included */
-    bool fresh;                  /* opened in this turn */
-    bool closed;                 /* to further riders */
-    bool scrubbing;              /* its prelude does, so only one request may follow that */
-    bool stalled;                /* these three are about the first request */
+    uint64_t started_at;         /* when it last left empty */
+    unsigned carried;            /* since then */
+    unsigned seats;
+    unsigned depth; /* unanswered requests, those taken back included */
+
+    bool closed;    /* to further riders */
+    bool scrubbing; /* its prelude does, so only one request may follow that */
+    bool stalled;   /* these three are about the first request */
     bool passing;
     bool parsed;
 };
@@ -87,6 +90,7 @@ struct server {
     bool pin_logged;
     struct alarm hold; /* ends the moment for which a client keeps it for lastval() */
     uint64_t hold_until;
+    unsigned unasked_inserts;
     uint64_t assigned_at;
 
     unsigned cancels;    /* in flight */

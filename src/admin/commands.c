@@ -207,8 +207,8 @@ static bool explain(struct session *session, struct database *database)
 
 static bool run_explain(struct session *session)
 {
-    if (session->argument[0] == '\0')
-        return session_error(session, "a database is required");
+    if (session->argument[0] == '\0' || session->statement[0] == '\0')
+        return session_error(session, "a database and a statement are required");
     if (on_database(session, NULL, "explain", explain))
         session_complete(session, "EXPLAIN");
     return false;

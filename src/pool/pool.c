@@ -52,7 +52,6 @@ struct pool *pool_new(struct database *database, struct user *user)
         list_init(&lane->waiters);
         list_init(&lane->idle);
         list_init(&lane->waiting_link);
-        list_init(&lane->sharing.rides);
     }
     return pool;
 }
@@ -182,7 +181,9 @@ void seat_enter_locked(struct seat *seat, enum seat_state state)
     }
     seat->state = state;
     lane->pool->seats[state]++;
-    if (state == SEAT_IDLE)
+    if (state == SEAT_IDLE && seat->is_awaited && !configured()->server_round_robin)
+        list_prepend(&lane->idle, &seat->link);
+    else if (state == SEAT_IDLE)
         list_append(&lane->idle, &seat->link);
     else if (state == SEAT_PINNED)
         list_append(&lane->pool->idle_pins, &seat->link);

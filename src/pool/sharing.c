@@ -1,13 +1,24 @@
 #include "pool/sharing.h"
 
+#include <stddef.h>
+
 #include "util/clock.h"
 
 #define LEAST_STALL MILLISECONDS(10)
 #define MOST_STALL MILLISECONDS(50)
+#define MOST_ROUND_TRIP MILLISECONDS(20)
 /* So riders can be taken back at 500 a second, in bursts of 500, and at one more for every 20 rides. */
 #define COST_OF_TAKING_BACK MILLISECONDS(2)
 #define MOST_DEBT SECONDS(1)
 #define EARNING_PER_RIDE (COST_OF_TAKING_BACK / 20)
+
+/* The last rider waits about this long, besides the round trip. */
+#define WORK_PER_RIDE MILLISECONDS(1)
+/* Turns are quick at one a millisecond, over a tenth of a second. */
+#define QUICK_TURN MILLISECONDS(1)
+#define QUICK_TURNS_SPAN MILLISECONDS(100)
+#define WAIT_FOR_EXPRESS MILLISECONDS(20)
+#define EXPRESS_PATIENCE MILLISECONDS(500)
 
 enum {
     CREDIT_TO_RIDE = 2,
@@ -16,6 +27,9 @@ enum {
     MOST_STRIKES = 8,
     STALL_FACTOR = 8,
     AVERAGE_OVER = 64,
+    FIRST_DEPTH = 16,
+    LEAST_DEPTH = 4,
+    LEAST_RIDES = 4,
 };
 
 /* A statement that is slow once in some hundred runs, or more often, collects strikes and stays out. */
@@ -41,10 +55,14 @@ bool standing_is_good(const struct standing *standing)
     return standing->credit >= CREDIT_TO_RIDE;
 }
 
+void sharing_note_distance(struct sharing *sharing, uint64_t wait)
+{
+    if (wait <= MOST_ROUND_TRIP && (sharing->shortest_wait == 0 || wait < sharing->shortest_wait))
+        sharing->shortest_wait = wait + 1;
+}
+
 void sharing_note_wait(struct sharing *sharing, uint64_t wait)
 {
-    if (sharing->shortest_wait == 0 || wait < sharing->shortest_wait)
-        sharing->shortest_wait = wait + 1;
     sharing->usual_wait = (sharing->usual_wait * (AVERAGE_OVER - 1) + wait) / AVERAGE_OVER;
 }
 
@@ -61,6 +79,27 @@ uint64_t sharing_short_limit(const struct sharing *sharing)
     return sharing_stall_limit(sharing) / 2 + sharing->shortest_wait;
 }
 
+/* Waiting for a core only ever adds to a sample, so a low one counts in full and a high one little. */
+void sharing_note_batch(struct sharing *sharing, uint64_t took, unsigned requests)
+{
+    /* In a small batch, the error in the round trip outweighs the work. */
+    if (requests < LEAST_DEPTH)
+        return;
+    uint64_t sample = clock_since(took, sharing->shortest_wait) / requests + 1,
+             drifted = sharing->cost + sharing->cost / 32 + 1;
+    sharing->cost = sharing->cost == 0 || sample < drifted ? sample : drifted;
+}
+
+/* Deep rides save the most, but leave a server's other cores idle, which matters the more a request costs. */
+unsigned sharing_depth(const struct sharing *sharing, unsigned waiting, bool others_are_idle)
+{
+    uint64_t depth = sharing->cost ? (WORK_PER_RIDE + sharing->shortest_wait) / sharing->cost : FIRST_DEPTH;
+    uint64_t share = (waiting + sharing->followers) / LEAST_RIDES;
+    if (others_are_idle && share < depth)
+        depth = share;
+    return depth < LEAST_DEPTH ? LEAST_DEPTH : depth > MAX_RIDERS ? MAX_RIDERS : (unsigned)depth;
+}
+
 bool sharing_afford(struct sharing *sharing, unsigned riders, uint64_t now)
 {
     uint64_t debt = clock_since(sharing->spent_until, now) + riders * COST_OF_TAKING_BACK;
@@ -72,4 +111,28 @@ bool sharing_afford(struct sharing *sharing, unsigned riders, uint64_t now)
 void sharing_note_ride(struct sharing *sharing)
 {
     sharing->spent_until = clock_since(sharing->spent_until, EARNING_PER_RIDE);
+}
+
+void sharing_note_turn(struct sharing *sharing, uint64_t now)
+{
+    uint64_t ahead = clock_since(sharing->turns_until, now) + QUICK_TURN;
+    sharing->turns_until = now + (ahead < 2 * QUICK_TURNS_SPAN ? ahead : 2 * QUICK_TURNS_SPAN);
+    sharing->turn_at = now;
+}
+
+static bool turns_are_quick(const struct sharing *sharing, uint64_t now)
+{
+    return clock_since(sharing->turns_until, now) >= QUICK_TURNS_SPAN;
+}
+
+bool sharing_wants_express(const struct sharing *sharing, uint64_t waited, uint64_t now)
+{
+    return sharing->express == NULL && waited >= WAIT_FOR_EXPRESS && !turns_are_quick(sharing, now);
+}
+
+/* Transactions that wait for each other may need the whole pool to get anywhere. */
+bool sharing_keeps_express(const struct sharing *sharing, uint64_t unused_for, uint64_t now)
+{
+    return unused_for < EXPRESS_PATIENCE && clock_since(now, sharing->turn_at) < EXPRESS_PATIENCE &&
+           !turns_are_quick(sharing, now);
 }

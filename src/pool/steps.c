@@ -113,27 +113,28 @@ static struct lane *neediest_lane(struct lane *own)
     return neediest;
 }
 
-bool pool_has_earlier_waiter(struct lane *own, uint64_t since)
-{
-    if (worker_count == 1)
-        return false;
-    pthread_mutex_lock(&own->pool->lock);
-    bool earlier = pool_oldest_wait(own->pool) + ORDER_TOLERANCE < since;
-    pthread_mutex_unlock(&own->pool->lock);
-    return earlier;
-}
-
 static bool is_full(const struct pool *pool)
 {
     return pool->limits.pool_size > 0 && pool_size_in_use(pool) >= pool->limits.pool_size;
+}
+
+static struct seat *next_idle_seat(struct lane *lane)
+{
+    const struct waiter *first = list_first(&lane->waiters, struct waiter, link);
+    for (struct list *link = lane->idle.next; first != NULL && first->preferred != 0 && link != &lane->idle;
+         link = link->next) {
+        if (CONTAINER_OF(link, struct seat, link)->id == first->preferred)
+            return CONTAINER_OF(link, struct seat, link);
+    }
+    return CONTAINER_OF(configured()->server_round_robin ? lane->idle.next : lane->idle.previous, struct seat,
+                        link);
 }
 
 static struct pool_step use_idle_seat(struct lane *lane, uint64_t now)
 {
     if (list_empty(&lane->idle))
         return (struct pool_step){0};
-    struct list *link = configured()->server_round_robin ? lane->idle.next : lane->idle.previous;
-    struct seat *seat = CONTAINER_OF(link, struct seat, link);
+    struct seat *seat = next_idle_seat(lane);
     const char *reason = reason_to_retire(seat, now);
     if (reason != NULL)
         return retire(seat, reason, now);
@@ -150,10 +151,11 @@ static struct pool_step use_idle_seat(struct lane *lane, uint64_t now)
     if (needs_check(seat, now))
         return with_seat(STEP_CHECK, seat, NULL);
     struct pool_step step = with_seat(STEP_ASSIGN, seat, NULL);
+    seat->is_awaited = false;
     step.waiter = CONTAINER_OF(lane->waiters.next, struct waiter, link);
     dequeue_locked(lane, step.waiter);
     const struct pool *pool = lane->pool;
-    step.crowded = pool->waiting > pool->seats[SEAT_IDLE] &&
+    step.crowded = pool->waiting + (int)lane->sharing.followers > pool->seats[SEAT_IDLE] &&
                    (is_full(pool) || pool->ask_again_at != 0 || pool->failure.error != NULL);
     return step;
 }

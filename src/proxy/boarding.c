@@ -1,5 +1,7 @@
 #include "boarding.h"
 
+#include <limits.h>
+
 #include "judge.h"
 #include "link.h"
 #include "prelude.h"
@@ -16,7 +18,6 @@
 enum {
     MAX_STALLS = 2,        /* after which a request runs alone */
     MAX_PASSED_OVER = 256, /* waiters that one turn looks past */
-    MAX_OPEN_RIDES = 64,
 };
 
 static enum sharing_event statement_obstacle(uint32_t effects, bool trusted, const struct standing *standing)
@@ -106,21 +107,6 @@ static enum sharing_event try_to_lead(struct server *server, struct client *clie
     return SHARED_FIRST;
 }
 
-void boarding_assign(struct server *server, struct client *client, bool crowded)
-{
-    struct sharing *sharing = &client->lane->sharing;
-    if (crowded)
-        sharing->crowded_at = worker_now();
-    if (client->login == NULL) {
-        enum sharing_event event = try_to_lead(server, client);
-        sharing->events[event]++;
-        if (event == SHARED_FIRST)
-            return;
-    }
-    link_assign(server, client);
-    client_proceed(client);
-}
-
 void boarding_learn(const struct client *client)
 {
     const struct exchange *exchange = client->exchange;
@@ -130,6 +116,7 @@ void boarding_learn(const struct client *client)
         return;
     struct sharing *sharing = &client->lane->sharing;
     uint64_t took = clock_since(worker_now(), exchange->linked_at);
+    sharing_note_distance(sharing, took);
     if (took > sharing_short_limit(sharing) || exchange->reply_size > MAX_RIDER_REPLY) {
         standing_revoke(&history->standing);
     } else {
@@ -138,89 +125,82 @@ void boarding_learn(const struct client *client)
     }
 }
 
-/* The rides that one turn may add to. Those that it has itself opened come first. */
-struct open_rides {
-    struct server *servers[MAX_OPEN_RIDES];
-    unsigned count;
-    unsigned fresh;
-};
-
-static unsigned room_on(const struct server *server)
+static bool takes_riders(const struct server *server)
 {
-    return MAX_RIDERS - server->ride.depth;
+    const struct ride *ride = &server->ride;
+    return !ride->closed && ride->depth < ride->seats && !(ride->scrubbing && server->prelude_left > 0);
 }
 
-static bool takes_riders(struct server *server)
+/* With `may_switch`, the connection changes to the client's settings if it has others. */
+static bool try_to_follow(struct server *server, struct client *client, bool may_switch)
 {
-    struct ride *ride = &server->ride;
-    if (ride->closed || ride->depth >= MAX_RIDERS || (ride->scrubbing && server->prelude_left > 0))
+    const struct copy *copy;
+    bool alike = settings_alike(server->backend.riders_settings, client->settings);
+    if (client->login != NULL || (!alike && !may_switch) || obstacle(client) != MAY_RIDE ||
+        !find_copy(server, client, &copy) || (!alike && !prelude_is_possible_for_riders(server, client)))
         return false;
-    if (!ride->fresh && seat_is_wanted_back(&server->seat, worker_now()))
-        ride->closed = true;
-    return !ride->closed;
+    pool_dequeue(client->lane, &client->exchange->waiter);
+    if (!alike)
+        prelude_send_for_riders(server, client);
+    ride_board(server, client, copy);
+    client->lane->sharing.events[SHARED_BEHIND]++;
+    return true;
 }
 
-static void collect(struct lane *lane, struct open_rides *rides, bool fresh)
+static struct client *client_at(struct list *link)
 {
-    list_each(link, &lane->sharing.rides) {
-        struct server *server = CONTAINER_OF(link, struct server, ride.link);
-        if (rides->count < MAX_OPEN_RIDES && server->ride.fresh == fresh && takes_riders(server))
-            rides->servers[rides->count++] = server;
-    }
+    return CONTAINER_OF(link, struct exchange, waiter.link)->client;
 }
 
-/* Fills one connection before the next, as a write costs much the same whatever its size. */
-static bool board_any(struct open_rides *rides, struct client *client)
+/* Boards up to `most` waiters from anywhere near the front, and returns whether there were any. */
+static bool pick_riders(struct server *server, bool may_switch, unsigned most)
 {
-    if (obstacle(client) != MAY_RIDE)
-        return false;
-    for (unsigned i = 0; i < rides->count; i++) {
-        struct server *server = rides->servers[i];
-        const struct copy *copy;
-        if (!settings_alike(server->backend.riders_settings, client->settings) ||
-            !find_copy(server, client, &copy))
-            continue;
-        pool_dequeue(client->lane, &client->exchange->waiter);
-        ride_board(server, client, copy);
-        client->lane->sharing.events[SHARED_BEHIND]++;
-        if (room_on(server) == 0) {
-            rides->fresh -= i < rides->fresh;
-            memmove(&rides->servers[i], &rides->servers[i + 1],
-                    (--rides->count - i) * sizeof(struct server *));
-        }
-        return true;
-    }
-    return false;
-}
-
-/* A ride ends only when it has run empty, so nobody boards an old one while anyone else needs a connection.
- */
-static bool connection_is_needed(struct lane *lane)
-{
-    const struct waiter *first = list_first(&lane->waiters, struct waiter, link);
-    return trust_refresh_due(&lane->pool->key.database->trust, worker_now()) ||
-           pool_has_earlier_waiter(lane, first->since);
-}
-
-void boarding_fill(struct lane *lane)
-{
-    struct open_rides rides = {.count = 0};
-    if (!list_empty(&lane->waiters) && !list_empty(&lane->sharing.rides)) {
-        collect(lane, &rides, true);
-        rides.fresh = rides.count;
-        if (!connection_is_needed(lane))
-            collect(lane, &rides, false);
-    }
-    unsigned passed_over = 0;
-    list_each_safe(link, &lane->waiters) {
-        if (rides.count == 0 || passed_over == MAX_PASSED_OVER)
+    unsigned passed_over = 0, picked = 0;
+    list_each_safe(link, &server->seat.lane->waiters) {
+        if (!takes_riders(server) || picked == most || passed_over == MAX_PASSED_OVER)
             break;
-        struct client *client = CONTAINER_OF(link, struct exchange, waiter.link)->client;
-        if (client->login != NULL || !board_any(&rides, client)) {
-            passed_over++;
-            rides.count = rides.fresh;
+        bool boarded = try_to_follow(server, client_at(link), may_switch);
+        picked += boarded;
+        passed_over += !boarded;
+    }
+    return picked > 0;
+}
+
+/* They cost the waiters that they pass next to nothing. One connection is filled before the next, as a write
+ * costs much the same whatever its size, and clients with equal settings go together. */
+static void fill(struct server *server)
+{
+    struct lane *lane = server->seat.lane;
+    server->ride.seats = sharing_depth(&lane->sharing, (unsigned)lane->waiting + 1, !list_empty(&lane->idle));
+    do
+        pick_riders(server, false, UINT_MAX);
+    while (server->ride.depth <= server->ride.seats / 2 && pick_riders(server, true, 1));
+}
+
+void boarding_assign(struct server *server, struct client *client, bool crowded)
+{
+    struct sharing *sharing = &client->lane->sharing;
+    uint64_t now = worker_now(), waited = clock_since(now, client->exchange->waiter.since);
+    sharing_note_turn(sharing, now);
+    if (crowded)
+        sharing->crowded_at = now;
+    if (client->login == NULL) {
+        enum sharing_event event = try_to_lead(server, client);
+        sharing->events[event]++;
+        if (event == SHARED_FIRST) {
+            if (sharing_wants_express(sharing, waited, now))
+                ride_make_express(server);
+            fill(server);
+            return;
         }
     }
-    list_each(link, &lane->sharing.rides)
-        CONTAINER_OF(link, struct server, ride.link)->ride.fresh = false;
+    link_assign(server, client);
+    client_proceed(client);
+}
+
+void boarding_fill_express(struct lane *lane)
+{
+    struct server *server = lane->sharing.express;
+    if (server != NULL && !list_empty(&lane->waiters) && ride_stays_open(server))
+        fill(server);
 }

@@ -6,7 +6,7 @@
 
 /* Gives the client its server: as the first rider if others may want to follow, and otherwise alone. */
 void boarding_assign(struct server *server, struct client *client, bool crowded);
-/* Puts waiting clients onto the lane's rides. */
-void boarding_fill(struct lane *lane);
+/* Other rides take no riders after their first turn, so that each soon ends and frees its connection. */
+void boarding_fill_express(struct lane *lane);
 /* For a request that has run alone: adds to its statement's standing. */
 void boarding_learn(const struct client *client);

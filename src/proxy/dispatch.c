@@ -47,5 +47,5 @@ void dispatch_lane(struct lane *lane)
 {
     for (struct pool_step step; (step = pool_next_step(lane, worker_now())).kind != STEP_NONE;)
         dispatch_step(lane, &step);
-    boarding_fill(lane);
+    boarding_fill_express(lane);
 }

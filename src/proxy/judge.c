@@ -219,8 +219,9 @@ bool note_statement(struct client *client, struct bytes text, const struct sql_s
         readback_guess_from(&exchange->readback, text, true);
         readback_guess_from(&exchange->readback, bind, false);
     }
-    sequences_note(client, judgement.history,
-                   judgement.trusted || !(expected & SQL_WRITES) ? expected
-                                                                 : expected | SQL_ADVANCES_SEQUENCE);
+    /* Its table may be too new for the catalog to know of a serial column. */
+    bool may_insert =
+        !judgement.trusted && (expected & SQL_WRITES) && strcasestr(text.data, "insert") != NULL;
+    sequences_note(client, judgement.history, may_insert ? expected | SQL_ADVANCES_SEQUENCE : expected);
     return expected & SQL_HAS_COMMANDS;
 }

@@ -7,6 +7,8 @@
 
 void link_wait_again(struct client *client)
 {
+    bool asks = client->exchange->request.expected & SQL_READS_SEQUENCE;
+    client->exchange->waiter.preferred = asks ? client->sequence_server : 0;
     client->state = CLIENT_WAITING;
     pool_enqueue(client->lane, &client->exchange->waiter);
 }
@@ -120,6 +122,7 @@ void link_detach(struct server *server)
     server->client = NULL;
     server->streaming_hidden = true;
     server->hold_until = 0;
+    server->unasked_inserts = 0;
     alarm_clear(&server->hold);
     if (server->pins != 0)
         seat_set_pin(&server->seat, false, false);

@@ -131,6 +131,7 @@ static void change_settings(struct server_script *script, const struct settings 
 
 static void count_prelude(struct server *server)
 {
+    server->prelude_left = 0;
     for (uint32_t i = 0; i < server->replies.count; i++) {
         enum purpose purpose = replies_at(&server->replies, i)->purpose;
         server->prelude_left += purpose == FOR_PRELUDE || purpose == FOR_PRELUDE_SETTING;

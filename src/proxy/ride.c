@@ -83,9 +83,14 @@ static void take_back_from(struct server *server, uint32_t first, enum sharing_e
 
 static void end_ride(struct server *server)
 {
-    list_remove(&server->ride.link);
+    sharing_of(server)->followers -= server->ride.depth > 0 ? server->ride.depth - 1 : 0;
+    server->ride.open = false;
     alarm_clear(&server->ride.watch);
     stream_pause(&server->stream, false);
+    if (sharing_of(server)->express == server) {
+        server_pool(server)->express_rides--;
+        sharing_of(server)->express = NULL;
+    }
 }
 
 /* The first rider may be what an administrator wanted to end, so it is not sent again. */
@@ -134,8 +139,10 @@ static void handle_stall(struct server *server)
 {
     struct ride *ride = &server->ride;
     /* Behind an unconfirmed prelude, the first rider is running all the same: its replies come with it. */
-    uint32_t first = server->prelude_left;
-    struct client *head = first < server->replies.count ? replies_at(&server->replies, first)->subject : NULL;
+    uint32_t first = 0;
+    while (replies_at(&server->replies, first)->purpose != FOR_RIDER)
+        first++;
+    struct client *head = replies_at(&server->replies, first)->subject;
     if (!ride->stalled)
         revoke_standing(head);
     ride->stalled = ride->closed = true;
@@ -151,7 +158,9 @@ static void on_watch(struct alarm *alarm)
     struct server *server = CONTAINER_OF(alarm, struct server, ride.watch);
     uint64_t now = worker_now(), due = server->ride.progress_at + sharing_stall_limit(sharing_of(server));
     alarm_set(alarm, due > now ? due : now + WATCH_INTERVAL);
-    if (now >= due && !has_unread_input(server))
+    if (server->replies.count == 0)
+        ride_after_input(server);
+    else if (now >= due && !has_unread_input(server))
         handle_stall(server);
 }
 
@@ -160,11 +169,20 @@ static void on_watch(struct alarm *alarm)
 void ride_open(struct server *server, const struct client *first)
 {
     struct ride *ride = &server->ride;
-    *ride = (struct ride){.fresh = true, .scrubbing = server->backend.dirty, .progress_at = worker_now()};
-    list_append(&sharing_of(server)->rides, &ride->link);
+    *ride = (struct ride){.open = true, .scrubbing = server->backend.dirty, .progress_at = worker_now()};
+
     alarm_init(&ride->watch, on_watch);
     alarm_set(&ride->watch, ride->progress_at + sharing_stall_limit(sharing_of(server)));
     prelude_send_for_riders(server, first);
+}
+
+void ride_make_express(struct server *server)
+{
+    struct pool *pool = server_pool(server);
+    if (++pool->express_rides <= pool->limits.pool_size / POOL_PER_EXPRESS_RIDE)
+        sharing_of(server)->express = server;
+    else
+        pool->express_rides--;
 }
 
 static void put_request(struct buffer *out, struct bytes request, const struct copy *copy)
@@ -192,8 +210,13 @@ void ride_board(struct server *server, struct client *client, const struct copy 
     struct stats *stats = &client->lane->stats;
     put_request(server_output(server), bytes_first(stream_input(&client->stream), exchange->request.size),
                 copy);
+    if (server->ride.depth == 0) {
+        server->ride.started_at = server->ride.progress_at = worker_now();
+        server->ride.carried = 0;
+    }
+    server->ride.carried++;
     server_sent(server, WHOLE_REQUEST, FOR_RIDER, client);
-    server->ride.depth++;
+    sharing_of(server)->followers += server->ride.depth++ > 0;
     exchange->ride = server;
     client->state = CLIENT_RIDING;
     stats->of[STAT_ASSIGNMENTS]++;
@@ -238,10 +261,14 @@ static void finish_reply(struct server *server)
     struct ride *ride = &server->ride;
     struct owed entry;
     replies_received(&server->replies, 'Z', &entry);
-    ride->depth--;
+    sharing_of(server)->followers -= --ride->depth > 0;
+    if (ride->depth + 1 == ride->carried)
+        sharing_note_distance(sharing_of(server), worker_now() - ride->started_at);
     if (ride->progress_at != worker_now() && !ride->stalled)
         sharing_note_wait(sharing_of(server), worker_now() - ride->progress_at);
     ride->progress_at = worker_now();
+    if (ride->depth == 0 && !ride->closed)
+        sharing_note_batch(sharing_of(server), worker_now() - ride->started_at, ride->carried);
     if (entry.subject != NULL)
         finish_rider(server, entry.subject);
     ride->passing = ride->parsed = ride->stalled = false;
@@ -341,12 +368,21 @@ size_t ride_take_reply(struct server *server, struct bytes input)
     return message.size;
 }
 
+bool ride_stays_open(struct server *server)
+{
+    uint64_t now = worker_now();
+    return sharing_of(server)->express == server && !server->ride.closed &&
+           sharing_keeps_express(sharing_of(server), clock_since(now, server->ride.progress_at), now) &&
+           !trust_refresh_due(&server_pool(server)->key.database->trust, now) &&
+           !seat_is_wanted_back(&server->seat, now);
+}
+
 void ride_after_input(struct server *server)
 {
     struct client *reader = server->ride.streaming_to;
     stream_pause(&server->stream, reader != NULL && stream_congested(&reader->stream));
-    if (server->replies.count > 0) {
-        if (server->ride.depth <= MAX_RIDERS / 2 && server->seat.lane->waiting > 0)
+    if (server->replies.count > 0 || ride_stays_open(server)) {
+        if (sharing_of(server)->express == server && server->seat.lane->waiting > 0)
             lane_attend_soon(server->seat.lane);
     } else if (server->cancels > 0) {
         server->ride.closed = true;

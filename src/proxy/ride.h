@@ -8,6 +8,10 @@
 
 /* The server becomes a ride for clients with this one's settings. */
 void ride_open(struct server *server, const struct client *first);
+/* Has no effect if the pool cannot spare a connection for it. */
+void ride_make_express(struct server *server);
+/* Whether it is an express ride, and is to go on being one. */
+bool ride_stays_open(struct server *server);
 void ride_board(struct server *server, struct client *client, const struct copy *copy);
 
 /* For relay_input. Returns how much of the input it used; 0 if it needs more. */
@@ -22,5 +26,5 @@ void ride_each_rider(struct server *server, void (*visit)(struct client *client)
 
 static inline bool server_has_ride(const struct server *server)
 {
-    return !list_empty(&server->ride.link);
+    return server->ride.open;
 }

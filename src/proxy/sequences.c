@@ -7,7 +7,9 @@
 #define FAIR_TURN MILLISECONDS(5)
 
 enum {
-    TRIALS = 16
+    TRIALS = 16,
+    /* A question may be about an earlier one of a few inserts. */
+    MAX_UNASKED_INSERTS = 8,
 };
 
 void sequences_note(struct client *client, struct history *history, uint32_t effects)
@@ -47,10 +49,15 @@ void sequences_conclude(struct server *server)
         server->backend.sequence_owner = client->id;
         client->sequence_server = server->id;
     }
-    if (exchange->sequence_use == SEQUENCE_ADVANCED)
-        server->hold_until = worker_now() + hold_after_advancing(client);
-    else if (exchange->sequence_use == SEQUENCE_READ && server->hold_until != 0)
-        server->hold_until = worker_now() + HOLD_AFTER_ANSWER;
+    if (exchange->sequence_use == SEQUENCE_ADVANCED) {
+        uint64_t hold = hold_after_advancing(client);
+        server->hold_until = worker_now() + hold;
+        server->unasked_inserts++;
+        server->seat.is_awaited = hold > 0;
+    } else if (exchange->sequence_use == SEQUENCE_READ) {
+        server->hold_until = server->hold_until ? worker_now() + HOLD_AFTER_ANSWER : 0;
+        server->unasked_inserts = 0;
+    }
 }
 
 bool sequences_are_foreign(const struct server *server, const struct client *client)
@@ -66,7 +73,8 @@ bool sequences_hold_is_unfair(const struct client *client)
     /* Requests between an insert and the question, such as a DEALLOCATE, must not lose the answer. */
     bool starts_afresh =
         (expected & (SQL_ADVANCES_SEQUENCE | SQL_BEGINS)) && !(expected & SQL_READS_SEQUENCE);
-    return server->pins == 0 && starts_afresh &&
+    bool question_pending = server->unasked_inserts > 0 && server->unasked_inserts < MAX_UNASKED_INSERTS;
+    return server->pins == 0 && starts_afresh && !question_pending &&
            clock_since(worker_now(), server->assigned_at) >= FAIR_TURN &&
            (pool_has_waiters(client->lane->pool) || seat_is_wanted_back(&server->seat, worker_now()));
 }

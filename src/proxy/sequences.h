@@ -1,6 +1,7 @@
 /* lastval() and currval() read state that cannot move to another backend, yet nearly every insert leaves
  * some. So a client keeps its server for a moment after an insert, for as long as experience shows that
- * such a question may follow. If it asks too late, it gets PostgreSQL's "not yet defined". */
+ * such a question may follow. After that the pool gives the server to others
+ * last, and to this client first. If it asks too late even so, it gets PostgreSQL's "not yet defined". */
 #pragma once
 
 #include "judge.h"

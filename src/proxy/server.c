@@ -198,13 +198,13 @@ struct server *server_open(struct lane *lane, enum seat_state state, const struc
     struct server *server = xcalloc(1, sizeof *server);
     seat_init(&server->seat, lane, state, worker_now());
     server->has_seat = true;
-    server->id = next_connection_id();
+    server->id = server->seat.id = next_connection_id();
     server->number = roster_add(&server_rosters[worker_index], server);
     server->backend.options = settings_ref(options);
     server->replies.status = 'I';
     copies_init(&server->backend.copies);
     list_init(&server->hold.link);
-    list_init(&server->ride.link);
+
     server_login_begin(server);
     return server;
 }

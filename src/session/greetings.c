@@ -34,7 +34,7 @@ static void forget_oldest(struct greetings *greetings)
 void greetings_set_plain(struct greetings *greetings, const struct settings *reported)
 {
     pthread_mutex_lock(&greetings->lock);
-    if (reported != greetings->plain) {
+    if (reported != greetings->plain || reported == NULL) {
         settings_replace(&greetings->plain, settings_ref(reported));
         while (greetings->known != NULL)
             forget_oldest(greetings);

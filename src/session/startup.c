@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "wire/writer.h"
@@ -20,9 +21,26 @@ static bool refuse(struct parser *parser, const char *code, const char *format, 
     return false;
 }
 
+/* PostgreSQL takes any bytes for this name at login, but SET takes only valid text, which a lone non-ASCII
+ * byte, such as a Latin-1 letter, mostly is not. */
+static void add_application_name(struct parser *parser, const char *value)
+{
+    char *name = xstrdup(value);
+    for (size_t i = 0; name[i] != '\0'; i++) {
+        if (!isascii(value[i]) && isascii(value[i + 1]) && (i == 0 || isascii(value[i - 1])))
+            name[i] = '?';
+    }
+    settings_add(&parser->settings, APPLICATION_NAME, name);
+    free(name);
+}
+
 static void add_setting(struct parser *parser, const char *name, const char *value)
 {
-    if (!parser->ignored(name))
+    if (parser->ignored(name))
+        return;
+    if (strcasecmp(name, APPLICATION_NAME) == 0)
+        add_application_name(parser, value);
+    else
         settings_add_lower_case(&parser->settings, name, value);
 }
 
@@ -79,9 +97,10 @@ static bool parse_options(struct parser *parser, const char *options)
 
 static bool parse_replication(struct parser *parser, const char *value)
 {
-    static const char *const values[] = {"false", "off", "no", "0", "true", "on", "yes", "1", "database"};
+    static const char *const values[] = {"false", "f",  "off", "no", "n", "0",       "true",
+                                         "t",     "on", "yes", "y",  "1", "database"};
     for (size_t i = 0; i < COUNT_OF(values); i++) {
-        parser->startup->replication = i >= 4;
+        parser->startup->replication = i >= COUNT_OF(values) / 2;
         if (strcasecmp(value, values[i]) == 0)
             return true;
     }

@@ -74,3 +74,18 @@ def test_cancel_in_the_queue_after_begin_aborts_the_transaction(pooler, memo, be
     assert client.sqlstate("INSERT INTO memo VALUES (2)") == "25P02"
     assert client.query("COMMIT").tags == ["ROLLBACK"]
     assert client.works() and memo() == []
+
+
+def test_request_behind_a_queued_begin_can_be_cancelled(pooler, memo):
+    holder, client = pooler.clients(2)
+    holder.begin()
+    client.query("BEGIN")
+    pooler.await_pool(cl_waiting=1)
+    client.send(query(INSERT))
+    wait_until(lambda: any(int(row["wait_us"]) for row in pooler.show("CLIENTS")))
+    client.cancel()
+    reply = client.read_until()
+    assert (reply.sqlstates, reply.statuses) == (["57014"], "E")
+    holder.query("COMMIT")
+    assert client.query("COMMIT").tags == ["ROLLBACK"]
+    assert memo() == []

@@ -64,3 +64,15 @@ def test_late_question_gets_the_own_value_or_an_error(pooler):
         reply = a.attempt(reader)
         assert reply.column == [own] or reply.sqlstates == ["55000"]
     assert b.value(INSERT) == "5"  # so the sequence was never wound back
+
+
+def test_late_question_is_answered_while_the_pool_has_other_connections(start_pooler, db):
+    db.query("CREATE TABLE ticket (id serial); GRANT ALL ON ticket, ticket_id_seq TO PUBLIC")
+    pooler = start_pooler(default_pool_size=2, workers=1)
+    buyer, other = pooler.clients(2)
+    other.begin()
+    buyer.query("INSERT INTO ticket DEFAULT VALUES")
+    other.query("COMMIT")
+    pooler.await_pool(sv_idle=2)
+    assert other.works()
+    assert buyer.query("SELECT lastval()").value == "1"

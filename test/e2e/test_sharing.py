@@ -1,5 +1,7 @@
 """Which requests share a server connection, and that their clients cannot tell."""
 
+import time
+
 import pytest
 
 from harness.crowd import (BEHIND, FIRST, FREE, ITEMS, NAMED_IN_ERROR, NOT_A_READ, REFUSED_WRITE, STALLED,
@@ -45,6 +47,19 @@ def test_riders_get_what_the_server_would_send_them(crowd, db, extended):
     expected = [db.owner.exchange(request) for request in requests.values()]
     for replies in crowd.rides(requests):
         assert replies == expected
+
+
+def test_requests_ride_to_a_distant_server(start_pooler, relay):
+    def travel(link, item):
+        if item.kind == "Z":
+            time.sleep(0.007)
+        return item
+
+    relay.to_client.rewrite = travel
+    crowd = Crowd(start_pooler(entry=relay.entry))
+    clients = crowd.clients(3)
+    for replies in crowd.rides(item_reads(clients)):
+        assert values(replies) == places(clients)
 
 
 def test_nothing_rides_while_a_connection_is_free(start_pooler):

@@ -297,3 +297,26 @@ def test_immediate_shutdown_during_a_ride(jam):
     for client in [jam.head, *jam.riders]:
         reply = client.read_to_end()
         assert reply.rows == [] and reply.sqlstates in ([], ["57P01"])
+
+
+def test_short_reads_pass_while_slow_requests_fill_the_pool(start_pooler):
+    pooler = start_pooler(default_pool_size=8, workers=1)
+    crowd = Crowd(pooler)
+    readers, holders, writer = crowd.clients(2), crowd.clients(7), crowd.connect()
+    for holder in holders:
+        holder.begin()
+    requests = {reader: query("SELECT 17") for reader in readers}
+    for _ in crowd.attempts():
+        crowd.qualify(requests)
+        crowd.queue({**requests, writer: query("BEGIN; SELECT 1")})
+        wait_until(lambda: any(int(row["maxwait_us"]) > 200_000 for row in pooler.show("POOLS")))
+        crowd.release()
+        assert [reader.read_until().value for reader in readers] == ["17", "17"]
+        readers[0].send(query("SELECT 17"))
+        # With nothing else moving, the transaction must get the connection in the end.
+        assert writer.read_until().statuses == "T"
+        passed_the_writer = readers[0].has_input(within=0)
+        writer.query("COMMIT")
+        assert readers[0].read_until().value == "17"
+        if passed_the_writer:
+            return

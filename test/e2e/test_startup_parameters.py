@@ -162,3 +162,7 @@ def test_application_name_add_host(start_pooler):
     assert local.setting("application_name") == expected[:63]
     named.query("SET application_name = 'plain'")
     assert unnamed.works() and named.setting("application_name") == "plain"
+
+
+def test_application_name_that_is_not_valid_text(endpoint):
+    assert endpoint.connect(application_name=b"caf\xe9").setting("application_name").startswith("caf")

@@ -110,7 +110,7 @@ static void require_quiet(struct pool *pool)
     require(pool->cancels == 0 && pool->holds == 0, "a cancel or a catalog refresh has not ended");
     require(pool_size_in_use(pool) == pool->seats[SEAT_IDLE], "a server connection is not idle");
     for (unsigned i = 0; i < worker_count; i++)
-        require(list_empty(&pool->lanes[i].sharing.rides), "a ride has not ended");
+        require(pool->lanes[i].sharing.followers == 0, "a ride has not ended");
     backends_require_idle();
 }
 

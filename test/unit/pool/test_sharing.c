@@ -81,17 +81,44 @@ static void the_stall_limit_follows_the_load_within_bounds(void **state)
 static void a_distant_server_is_not_a_stalled_one(void **state)
 {
     struct sharing sharing = {0};
-    sharing_note_wait(&sharing, MILLISECONDS(200));
-    assert_true(sharing_stall_limit(&sharing) > MILLISECONDS(200));
-    assert_true(sharing_short_limit(&sharing) > MILLISECONDS(200));
+    sharing_note_distance(&sharing, MILLISECONDS(15));
+    assert_true(sharing_stall_limit(&sharing) > MILLISECONDS(30));
+    assert_true(sharing_short_limit(&sharing) > MILLISECONDS(15));
 }
 
-static unsigned spend_all(struct sharing *sharing, uint64_t now)
+static void a_slow_statement_is_not_taken_for_distance(void **state)
 {
-    unsigned riders = 0;
-    while (riders < 1000000 && sharing_afford(sharing, 1, now))
-        riders++;
-    return riders;
+    struct sharing sharing = {0};
+    sharing_note_distance(&sharing, MILLISECONDS(200));
+    assert_true(sharing_short_limit(&sharing) < MILLISECONDS(10));
+}
+
+static void rides_are_deep_only_for_cheap_requests(void **state)
+{
+    struct sharing cheap = {0}, costly = {0};
+    sharing_note_batch(&cheap, 160, 16);
+    sharing_note_batch(&cheap, MILLISECONDS(20), 16); /* it had to wait for a core */
+    sharing_note_batch(&costly, MILLISECONDS(16), 16);
+    assert_int_equal(sharing_depth(&cheap, 1000, true), MAX_RIDERS);
+    assert_int_equal(sharing_depth(&cheap, 40, true), 10);
+    assert_int_equal(sharing_depth(&cheap, 40, false), MAX_RIDERS);
+    assert_int_equal(sharing_depth(&costly, 1000, false), 4);
+}
+
+static void an_express_ride_is_for_a_pool_that_turns_over_slowly(void **state)
+{
+    struct sharing sharing = {0};
+    uint64_t now = SECONDS(10);
+    sharing_note_turn(&sharing, now);
+    assert_false(sharing_wants_express(&sharing, MILLISECONDS(1), now));
+    assert_true(sharing_wants_express(&sharing, MILLISECONDS(50), now));
+    assert_true(sharing_keeps_express(&sharing, 0, now + MILLISECONDS(200)));
+    assert_false(sharing_keeps_express(&sharing, SECONDS(1), now));
+    assert_false(sharing_keeps_express(&sharing, 0, now + SECONDS(1)));
+    for (int i = 0; i < 1000; i++)
+        sharing_note_turn(&sharing, now += 100);
+    assert_false(sharing_wants_express(&sharing, MILLISECONDS(50), now));
+    assert_false(sharing_keeps_express(&sharing, 0, now));
 }
 
 static void the_budget_runs_out_and_returns_with_time_and_rides(void **state)
@@ -123,6 +150,9 @@ int main(void)
         cmocka_unit_test(offences_are_forgiven_in_time),
         cmocka_unit_test(the_stall_limit_follows_the_load_within_bounds),
         cmocka_unit_test(a_distant_server_is_not_a_stalled_one),
+        cmocka_unit_test(a_slow_statement_is_not_taken_for_distance),
+        cmocka_unit_test(rides_are_deep_only_for_cheap_requests),
+        cmocka_unit_test(an_express_ride_is_for_a_pool_that_turns_over_slowly),
         cmocka_unit_test(the_budget_runs_out_and_returns_with_time_and_rides),
         cmocka_unit_test(a_refusal_costs_nothing),
     };
