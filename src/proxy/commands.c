@@ -175,14 +175,15 @@ static void note_executed(struct client *client, struct bytes text, struct bytes
 static void note_execute(struct client *client, const struct commands *commands,
                          const struct sql_command *execute)
 {
+    const char *name = execute->name ? execute->name : "";
     struct bytes arguments = {commands->text + execute->start, execute->end - execute->start};
     for (const struct sql_command *earlier = execute; earlier-- != commands->verdict.commands;) {
-        if (earlier->kind == SQL_PREPARE && strcmp(earlier->name, execute->name) == 0) {
+        if (earlier->kind == SQL_PREPARE && earlier->name != NULL && strcmp(earlier->name, name) == 0) {
             note_executed(client, body_of(client, commands, earlier), arguments);
             break;
         }
     }
-    const struct prepared *prepared = prepared_find(client->prepared, execute->name);
+    const struct prepared *prepared = prepared_find(client->prepared, name);
     if (prepared != NULL)
         note_executed(client, statement_text(prepared->statement), arguments);
     else
@@ -222,7 +223,7 @@ static void note_commands(struct client *client, const struct commands *commands
     each_command(command, &commands->verdict) {
         if (resets(command))
             note_reset(client, command);
-        else if (command->name != NULL && command->kind == SQL_EXECUTE)
+        else if (command->kind == SQL_EXECUTE)
             note_execute(client, commands, command);
         else if (command->name != NULL && is_shared_name(command->name))
             prepared_distrust_copies(client->server);

@@ -58,8 +58,11 @@ struct copy *copies_add(struct copies *copies, const struct statement *statement
 
 void copies_trim(struct copies *copies, size_t count)
 {
-    while (copies_count(copies) > count)
-        copies_doom(copies, CONTAINER_OF(copies->by_use.next, struct copy, by_use));
+    list_each_safe(link, &copies->by_use) {
+        if (copies_count(copies) <= count)
+            break;
+        copies_doom(copies, CONTAINER_OF(link, struct copy, by_use));
+    }
 }
 
 uint32_t copies_take_doomed(struct copies *copies)
