@@ -121,6 +121,14 @@ static void an_express_ride_is_for_a_pool_that_turns_over_slowly(void **state)
     assert_false(sharing_keeps_express(&sharing, 0, now));
 }
 
+static unsigned spend_all(struct sharing *sharing, uint64_t now)
+{
+    unsigned riders = 0;
+    while (riders < 1000000 && sharing_afford(sharing, 1, now))
+        riders++;
+    return riders;
+}
+
 static void the_budget_runs_out_and_returns_with_time_and_rides(void **state)
 {
     struct sharing sharing = {0};
