@@ -62,7 +62,7 @@ function checkLastInsertIdAfterAnotherInsert(PDO $pdo, int $me)
 function checkLastInsertIdAfterAPause(PDO $pdo, int $me)
 {
     // On a saturated pool, the long hold is for statements that the question has followed before.
-    [$item] = column($pdo, INSERT . ' RETURNING id', $me, "$me");
+    [$item] = column($pdo, INSERT . ' RETURNING id', $me, "first $me");
     same((int) $pdo->lastInsertId(), $item);
     [$item] = column($pdo, INSERT . ' RETURNING id', $me, "$me");
     usleep(300000);
