@@ -16,7 +16,8 @@ enum seat_state {
     SEAT_MOVING,   /* on its way to another worker */
     SEAT_PINNED,   /* kept by a client that is between transactions */
     SEAT_CANCELED, /* done with its query, but a cancel is still on its way */
-    SEAT_OUTSIDE,  /* counts against the shared limits, but not against the pool's size */
+    SEAT_CLOSING,
+    SEAT_OUTSIDE, /* counts against the shared limits, but not against the pool's size */
     SEAT_STATES,
 };
 
@@ -107,7 +108,7 @@ struct pool_step {
         STEP_ASSIGN, /* the seat, now active, to the waiter, now out of the queue */
         STEP_CHECK,  /* the seat, now tested; release it afterwards */
         STEP_MOVE,   /* the seat, now moving, to its new lane; release it there */
-        STEP_CLOSE,  /* the seat, now tested, for the reason */
+        STEP_CLOSE,  /* the seat, now closing, for the reason */
         STEP_OPEN,   /* a connection, and pass it to seat_init */
         STEP_FAIL,   /* the waiter, now out of the queue, with the error, which the caller frees */
     } kind;

@@ -143,6 +143,7 @@ static void write_server(struct table *table, const struct server *server)
         [SEAT_MOVING] = "idle",
         [SEAT_PINNED] = "active",
         [SEAT_CANCELED] = "being_canceled",
+        [SEAT_CLOSING] = "idle",
         [SEAT_OUTSIDE] = "active",
     };
     const struct pool_key *key = &server_pool(server)->key;

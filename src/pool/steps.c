@@ -23,7 +23,9 @@ enum {
 
 static struct pool_step with_seat(int kind, struct seat *seat, const char *reason)
 {
-    seat_enter_locked(seat, kind == STEP_ASSIGN ? SEAT_ACTIVE : SEAT_TESTED);
+    seat_enter_locked(seat, kind == STEP_ASSIGN  ? SEAT_ACTIVE
+                            : kind == STEP_CLOSE ? SEAT_CLOSING
+                                                 : SEAT_TESTED);
     return (struct pool_step){.kind = kind, .seat = seat, .reason = reason};
 }
 
@@ -37,10 +39,16 @@ static bool is_expired(const struct seat *seat, uint64_t now)
            (seat->served || seat->lane->pool->waiting == 0);
 }
 
+/* Another worker may be about to close one. */
+static int size_to_remain(const struct pool *pool)
+{
+    return pool_size_in_use(pool) - pool->seats[SEAT_CLOSING];
+}
+
 static bool is_oversized(const struct pool *pool)
 {
     const struct pool_limits *limits = &pool->limits;
-    return limits->pool_size > 0 && pool_size_in_use(pool) - limits->reserve_pool_size > limits->pool_size;
+    return limits->pool_size > 0 && size_to_remain(pool) - limits->reserve_pool_size > limits->pool_size;
 }
 
 static const char *reason_to_retire(const struct seat *seat, uint64_t now)
@@ -286,7 +294,7 @@ struct pool_step seat_sweep(struct seat *seat, uint64_t now)
     if (reason != NULL)
         step = retire(seat, reason, now);
     else if (clock_expired(now, seat->used_at, configured()->server_idle_timeout) &&
-             pool_size_in_use(pool) > pool->limits.min_pool_size)
+             size_to_remain(pool) > pool->limits.min_pool_size)
         step = with_seat(STEP_CLOSE, seat, "server idle timeout");
     else if (configured()->server_check_delay > 0 && needs_check(seat, now))
         step = with_seat(STEP_CHECK, seat, NULL);

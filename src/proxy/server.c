@@ -139,7 +139,7 @@ void server_fail(struct server *server, const struct error *error)
     if (server_has_ride(server))
         victim = ride_break_up(server);
     if (server->seat.state == SEAT_IDLE)
-        seat_enter(&server->seat, SEAT_TESTED);
+        seat_enter(&server->seat, SEAT_CLOSING);
     disconnect(server, error->message);
     if (client != NULL)
         link_detach(server);
