@@ -132,6 +132,11 @@ uint64_t pool_oldest_wait(const struct pool *pool);
 
 bool pool_has_waiters(struct pool *pool);
 
+static inline bool pool_can_spare_express(const struct pool *pool)
+{
+    return pool->express_rides < pool->limits.pool_size / POOL_PER_EXPRESS_RIDE;
+}
+
 /* The rest is for the lane's own worker. */
 
 static inline struct lane *pool_lane(struct pool *pool)

@@ -198,9 +198,42 @@ void boarding_assign(struct server *server, struct client *client, bool crowded)
     client_proceed(client);
 }
 
+/* The queue may be long with slow requests, and the reads are the latest in it. */
+static struct client *latest_rider(struct lane *lane, struct list **cursor)
+{
+    for (unsigned looked = 0; *cursor != &lane->waiters && looked < MAX_PASSED_OVER; looked++) {
+        struct client *client = client_at(*cursor);
+        *cursor = (*cursor)->previous;
+        if (client->login == NULL && obstacle(client) == MAY_RIDE)
+            return client;
+    }
+    return NULL;
+}
+
+void boarding_prepare_express(struct lane *lane)
+{
+    const struct waiter *first = list_first(&lane->waiters, struct waiter, link);
+    uint64_t now = worker_now();
+    if (first == NULL || list_empty(&lane->idle) || !pool_can_spare_express(lane->pool) ||
+        !sharing_wants_express(&lane->sharing, clock_since(now, first->since), now))
+        return;
+    struct list *cursor = lane->waiters.previous;
+    struct client *client = latest_rider(lane, &cursor);
+    if (client == NULL)
+        return;
+    uint64_t since = first->since - 1;
+    pool_dequeue(lane, &client->exchange->waiter);
+    client->exchange->waiter.since = since;
+    link_wait_again(client);
+}
+
 void boarding_fill_express(struct lane *lane)
 {
     struct server *server = lane->sharing.express;
-    if (server != NULL && !list_empty(&lane->waiters) && ride_stays_open(server))
-        fill(server);
+    if (server == NULL || list_empty(&lane->waiters) || !ride_stays_open(server))
+        return;
+    fill(server);
+    struct list *cursor = lane->waiters.previous;
+    for (struct client *client; takes_riders(server) && (client = latest_rider(lane, &cursor)) != NULL;)
+        try_to_follow(server, client, true);
 }

@@ -45,6 +45,7 @@ void dispatch_step(struct lane *lane, const struct pool_step *step)
 
 void dispatch_lane(struct lane *lane)
 {
+    boarding_prepare_express(lane);
     for (struct pool_step step; (step = pool_next_step(lane, worker_now())).kind != STEP_NONE;)
         dispatch_step(lane, &step);
     boarding_fill_express(lane);

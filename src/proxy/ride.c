@@ -178,11 +178,10 @@ void ride_open(struct server *server, const struct client *first)
 
 void ride_make_express(struct server *server)
 {
-    struct pool *pool = server_pool(server);
-    if (++pool->express_rides <= pool->limits.pool_size / POOL_PER_EXPRESS_RIDE)
+    if (pool_can_spare_express(server_pool(server))) {
+        server_pool(server)->express_rides++;
         sharing_of(server)->express = server;
-    else
-        pool->express_rides--;
+    }
 }
 
 static void put_request(struct buffer *out, struct bytes request, const struct copy *copy)
@@ -373,7 +372,7 @@ bool ride_stays_open(struct server *server)
     uint64_t now = worker_now();
     return sharing_of(server)->express == server && !server->ride.closed &&
            sharing_keeps_express(sharing_of(server), clock_since(now, server->ride.progress_at), now) &&
-           !trust_refresh_due(&server_pool(server)->key.database->trust, now) &&
+
            !seat_is_wanted_back(&server->seat, now);
 }
 
