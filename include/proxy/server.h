@@ -90,7 +90,8 @@ struct server {
     bool pin_logged;
     struct alarm hold; /* ends the moment for which a client keeps it for lastval() */
     uint64_t hold_until;
-    unsigned unasked_inserts;
+    unsigned unasked_inserts; /* since the last question */
+    unsigned open_questions;  /* inserts, less questions */
     uint64_t assigned_at;
 
     unsigned cancels;    /* in flight */

@@ -69,6 +69,7 @@ static void conclude(struct server *server)
 {
     struct client *client = server->client;
     server->backend.alias_version = prepared_version(client->prepared);
+    sequences_conclude(server);
     subscriptions_settle(client);
     keep_or_release(server);
     if (client->exchange->awaits_subscriptions)
@@ -236,7 +237,6 @@ void link_finish(struct server *server)
         return;
     }
     backend_note_effects(&server->backend, exchange->effects);
-    sequences_conclude(server);
     boarding_learn(client);
 
     bool reads_back = plan_read_back(server);

@@ -122,7 +122,7 @@ void link_detach(struct server *server)
     server->client = NULL;
     server->streaming_hidden = true;
     server->hold_until = 0;
-    server->unasked_inserts = 0;
+    server->unasked_inserts = server->open_questions = 0;
     alarm_clear(&server->hold);
     if (server->pins != 0)
         seat_set_pin(&server->seat, false, false);

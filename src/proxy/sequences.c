@@ -51,11 +51,16 @@ void sequences_conclude(struct server *server)
     }
     if (exchange->sequence_use == SEQUENCE_ADVANCED) {
         uint64_t hold = hold_after_advancing(client);
-        server->hold_until = worker_now() + hold;
+        if (server->hold_until < worker_now() + hold)
+            server->hold_until = worker_now() + hold;
         server->unasked_inserts++;
+        server->open_questions++;
         server->seat.is_awaited = hold > 0;
     } else if (exchange->sequence_use == SEQUENCE_READ) {
-        server->hold_until = server->hold_until ? worker_now() + HOLD_AFTER_ANSWER : 0;
+        server->open_questions -= server->open_questions > 0;
+        if (server->hold_until != 0)
+            server->hold_until =
+                worker_now() + (server->open_questions > 0 ? HOLD_ON_TRIAL : HOLD_AFTER_ANSWER);
         server->unasked_inserts = 0;
     }
 }
