@@ -16,6 +16,7 @@
 #define SQLSTATE_INVALID_AUTHORIZATION "28000"
 #define SQLSTATE_INVALID_PASSWORD "28P01"
 #define SQLSTATE_UNKNOWN_DATABASE "3D000"
+#define SQLSTATE_INSUFFICIENT_PRIVILEGE "42501"
 #define SQLSTATE_SYNTAX_ERROR "42601"
 #define SQLSTATE_TOO_MANY_CONNECTIONS "53300"
 #define SQLSTATE_LIMIT_EXCEEDED "54000"
@@ -36,6 +37,9 @@ struct error {
     /* A server's own ErrorResponse. If present, it is passed on whole and the fields above point into it. */
     struct bytes body;
 };
+
+/* In PostgreSQL's words. */
+extern const struct error canceled_by_user;
 
 /* Severity "NOTICE" makes a NoticeResponse; "ERROR" and "FATAL" make an ErrorResponse. */
 void put_error(struct buffer *out, const char *severity, const struct error *error);

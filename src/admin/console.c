@@ -172,8 +172,7 @@ static void on_canceled(void *context)
     if (session->waiting == NULL)
         return;
     stop_waiting(session, true);
-    session_fail_command(session, &(struct error){.code = SQLSTATE_QUERY_CANCELED,
-                                                  .message = "canceling statement due to user request"});
+    session_fail_command(session, &canceled_by_user);
     client_proceed(session->client);
 }
 

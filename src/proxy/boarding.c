@@ -149,7 +149,7 @@ static bool try_to_follow(struct server *server, struct client *client, bool may
 
 static struct client *client_at(struct list *link)
 {
-    return CONTAINER_OF(link, struct exchange, waiter.link)->client;
+    return waiting_client(CONTAINER_OF(link, struct waiter, link));
 }
 
 /* Boards up to `most` waiters from anywhere near the front, and returns whether there were any. */

@@ -10,18 +10,13 @@ static struct server *server_in(const struct pool_step *step)
     return CONTAINER_OF(step->seat, struct server, seat);
 }
 
-static struct client *client_in(const struct pool_step *step)
-{
-    return CONTAINER_OF(step->waiter, struct exchange, waiter)->client;
-}
-
 void dispatch_step(struct lane *lane, const struct pool_step *step)
 {
     switch (step->kind) {
     case STEP_NONE:
         break;
     case STEP_ASSIGN:
-        boarding_assign(server_in(step), client_in(step), step->crowded);
+        boarding_assign(server_in(step), waiting_client(step->waiter), step->crowded);
         break;
     case STEP_CHECK:
         upkeep_check(server_in(step));
@@ -36,8 +31,8 @@ void dispatch_step(struct lane *lane, const struct pool_step *step)
         server_open(lane, SEAT_LOGIN, NULL);
         break;
     case STEP_FAIL:
-        client_in(step)->state = CLIENT_IDLE;
-        client_fail(client_in(step), step->error);
+        waiting_client(step->waiter)->state = CLIENT_IDLE;
+        client_fail(waiting_client(step->waiter), step->error);
         free(step->error);
         break;
     }

@@ -95,6 +95,11 @@ void client_become_idle(struct client *client);
 /* Forgets what was sent, so that the retained input can go to another server. */
 void exchange_rewind(struct exchange *exchange);
 
+static inline struct client *waiting_client(const struct waiter *waiter)
+{
+    return CONTAINER_OF(waiter, struct exchange, waiter)->client;
+}
+
 static inline struct bytes client_unsent(const struct client *client)
 {
     return bytes_after(stream_input(&client->stream), client->exchange ? client->exchange->retained : 0);

@@ -12,11 +12,6 @@
 /* A BEGIN that nothing follows goes alone after this long, so that timeouts and now() behave. */
 #define BEGIN_DELAY MILLISECONDS(3)
 
-const struct error canceled_by_user = {
-    .code = SQLSTATE_QUERY_CANCELED,
-    .message = "canceling statement due to user request",
-};
-
 static void end_request(struct client *client)
 {
     client_ready(client, client_local_status(client));

@@ -9,5 +9,3 @@ bool idle_input(struct client *client);
 void idle_join_begin(struct client *client);
 /* Fails the request of a client that is idle or waiting, as its server would have. */
 void idle_fail_request(struct client *client, const struct error *error);
-
-extern const struct error canceled_by_user;

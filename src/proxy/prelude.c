@@ -9,8 +9,6 @@
 #include "subscriptions.h"
 #include "upkeep.h"
 
-#define SQLSTATE_INSUFFICIENT_PRIVILEGE "42501"
-
 /* A busy connection keeps the prelude's statements prepared, which halves their cost. */
 enum {
     BUSY_PRELUDE_COUNT = 64

@@ -77,10 +77,10 @@ static void sweep_queues(uint64_t now)
     list_each_safe(link, lanes_with_waiters()) {
         struct lane *lane = CONTAINER_OF(link, struct lane, waiting_link);
         list_each_safe(place, &lane->waiters) {
-            struct exchange *exchange = CONTAINER_OF(place, struct exchange, waiter.link);
-            if (clock_since(now, exchange->waiter.since) < SWEEP_INTERVAL / 2)
+            const struct waiter *waiter = CONTAINER_OF(place, struct waiter, link);
+            if (clock_since(now, waiter->since) < SWEEP_INTERVAL / 2)
                 break;
-            sweep_waiter(exchange->client, now);
+            sweep_waiter(waiting_client(waiter), now);
         }
         if (list_empty(&lane->waiters))
             list_remove(link);

@@ -2,6 +2,11 @@
 
 #include "wire/writer.h"
 
+const struct error canceled_by_user = {
+    .code = SQLSTATE_QUERY_CANCELED,
+    .message = "canceling statement due to user request",
+};
+
 static void put_field(struct buffer *out, char field, const char *value)
 {
     if (value != NULL) {
