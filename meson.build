@@ -25,14 +25,20 @@ threads = dependency('threads')
 libuv = dependency('libuv')
 libpq = dependency('libpq')
 libcrypto = dependency('libcrypto', version: '>= 3.0')
+libssl = dependency('libssl', version: '>= 3.0')
 libyaml = dependency('yaml-0.1')
 libcares = dependency('libcares')
 libxxhash = dependency('libxxhash')
 libidn = dependency('libidn')
 liburing = dependency('liburing', required: get_option('io_uring'))
-if liburing.found()
-  add_project_arguments('-DHAVE_LIBURING', language: 'c')
-endif
+libpam = cc.find_library('pam', has_headers: 'security/pam_appl.h', required: get_option('pam'))
+libldap = dependency('ldap', required: get_option('ldap'))
+libsystemd = dependency('libsystemd', required: get_option('systemd'))
+foreach name, feature : {'LIBURING': liburing, 'PAM': libpam, 'LDAP': libldap, 'SYSTEMD': libsystemd}
+  if feature.found()
+    add_project_arguments('-DHAVE_' + name, language: 'c')
+  endif
+endforeach
 libm = cc.find_library('m')
 cc.has_header('uthash.h', required: true)
 

@@ -3,12 +3,13 @@ net_sources = files(
   'listener.c',
   'lookup.c',
   'resolver.c',
+  'resolver_zones.c',
   'send_many.c',
   'socket.c',
   'stream.c',
   'worker.c',
 )
-net_deps = [config, libuv, libcares, liburing]
+net_deps = [config, libuv, libcares, liburing, libssl, libcrypto, libsystemd]
 net = declare_dependency(
   link_with: static_library('net', net_sources, dependencies: net_deps),
   dependencies: net_deps,

@@ -1,0 +1,2 @@
+/* Running in the background. */
+#include <stddef.h>

@@ -1,0 +1,2 @@
+/* Talking to the service manager. */
+#include <stddef.h>

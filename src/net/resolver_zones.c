@@ -1,0 +1,2 @@
+/* Watching the serial numbers of zones. */
+#include <stddef.h>
