@@ -1,10 +1,12 @@
-#include "crypto.h"
+/* The few OpenSSL calls that logins need, with each algorithm looked up once per process. */
+#include "auth/crypto.h"
 
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "primitives.h"
 #include "util/log.h"
 
 static struct algorithms {
@@ -83,12 +85,17 @@ bool crypto_md5_hex(struct bytes first, struct bytes second, char hex[MD5_HEX_SI
     return done;
 }
 
+bool crypto_equal(const void *a, const void *b, size_t size)
+{
+    return CRYPTO_memcmp(a, b, size) == 0;
+}
+
 bool crypto_texts_equal(const char *a, const char *b)
 {
     uint8_t digests[2][SHA256_SIZE];
     crypto_sha256(a, strlen(a), digests[0]);
     crypto_sha256(b, strlen(b), digests[1]);
-    bool equal = CRYPTO_memcmp(digests[0], digests[1], SHA256_SIZE) == 0;
+    bool equal = crypto_equal(digests[0], digests[1], SHA256_SIZE);
     explicit_bzero(digests, sizeof digests);
     return equal;
 }
@@ -114,7 +121,7 @@ size_t base64_decode(struct bytes text, uint8_t *out, size_t capacity)
     bool valid = size <= capacity &&
                  EVP_DecodeBlock(decoded, (const uint8_t *)text.data, (int)text.size) > 0 &&
                  EVP_EncodeBlock(encoded, decoded, (int)size) == (int)text.size &&
-                 CRYPTO_memcmp(encoded, text.data, text.size) == 0;
+                 crypto_equal(encoded, text.data, text.size);
     if (valid)
         memcpy(out, decoded, size);
     OPENSSL_cleanse(decoded, scratch_size);

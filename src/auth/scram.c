@@ -1,15 +1,11 @@
 #include "auth/scram.h"
 
-#include <openssl/crypto.h>
-
-#include "crypto.h"
+#include "primitives.h"
 #include "scram_fixed.h"
 #include "scram_text.h"
 #include "util/random.h"
 
-/* The base64 of the headers "n,," and "y,,", which the client's final message repeats under its proof. */
-#define BINDING_NONE "biws"
-#define BINDING_NOT_OFFERED "eSws"
+#define BINDING_FLAG "p=tls-server-end-point"
 
 #define MALFORMED_MESSAGE "malformed SCRAM message"
 #define MANDATORY_EXTENSION "SCRAM message requires an unsupported extension"
@@ -51,6 +47,21 @@ static void transcript_free(struct scram_transcript *transcript)
 {
     buffer_free(&transcript->text);
     buffer_free(&transcript->nonce);
+    buffer_free(&transcript->binding);
+}
+
+/* The client's final message repeats its header under the proof, followed by what it is bound to. */
+static void transcript_bind(struct scram_transcript *transcript, struct bytes flag,
+                            struct scram_binding binding)
+{
+    struct buffer input = {0};
+    buffer_append_bytes(&input, flag);
+    append_text(&input, ",,");
+    if (binding.used)
+        buffer_append_bytes(&input, binding.data);
+    struct bytes bytes = buffer_bytes(&input);
+    base64_append(&transcript->binding, (const uint8_t *)bytes.data, bytes.size);
+    buffer_free(&input);
 }
 
 /* Each step runs once, in order, and none after a failure. */
@@ -80,30 +91,50 @@ static void mask_with_signature(const struct scram_keys *keys, const struct scra
         out[i] ^= in[i];
 }
 
+static enum scram_result check_flag(const char **error, struct bytes flag, struct scram_binding binding)
+{
+    bool requested = scram_has_attribute(flag, 'p');
+    bool saw_no_offer = bytes_equal(flag, bytes_of("y"));
+    if (!requested && !saw_no_offer && !bytes_equal(flag, bytes_of("n")))
+        return fail(error, SCRAM_MALFORMED, MALFORMED_MESSAGE);
+    if (requested != binding.used)
+        return fail(error, SCRAM_MALFORMED,
+                    "SCRAM channel binding flag does not suit the selected mechanism");
+    if (requested && (binding.data.size == 0 || !bytes_equal(flag, bytes_of(BINDING_FLAG))))
+        return fail(error, SCRAM_MALFORMED, "unsupported SCRAM channel-binding type");
+    if (saw_no_offer && binding.data.size > 0)
+        return fail(error, SCRAM_INTERCEPTED, "SCRAM channel binding negotiation error");
+    return SCRAM_OK;
+}
+
 /* Removes the GS2 header from the client's first message. */
-static enum scram_result read_header(struct scram_server *server, struct bytes *message)
+static enum scram_result read_header(struct scram_server *server, struct scram_binding binding,
+                                     struct bytes *message)
 {
     struct bytes flag = scram_take_field(message, ',');
     struct bytes identity = scram_take_field(message, ',');
-    if (scram_has_attribute(flag, 'p'))
-        return fail(&server->error, SCRAM_MALFORMED, "SCRAM channel binding was requested but not offered");
+    enum scram_result result = check_flag(&server->error, flag, binding);
+    if (result != SCRAM_OK)
+        return result;
     if (scram_has_attribute(identity, 'a'))
         return fail(&server->error, SCRAM_UNSUPPORTED, "SCRAM authorization identity is not supported");
-    if (flag.size != 1 || (flag.data[0] != 'n' && flag.data[0] != 'y') || identity.size > 0)
+    if (identity.size > 0)
         return fail(&server->error, SCRAM_MALFORMED, MALFORMED_MESSAGE);
     if (scram_has_attribute(*message, 'm'))
         return fail(&server->error, SCRAM_UNSUPPORTED, MANDATORY_EXTENSION);
-    server->binding_flag = flag.data[0];
+    server->bound = binding.used;
+    transcript_bind(&server->transcript, flag, binding);
     return SCRAM_OK;
 }
 
 enum scram_result scram_server_start_with(struct scram_server *server, const struct scram_keys *keys,
-                                          struct bytes nonce, struct bytes message, struct buffer *out)
+                                          struct scram_binding binding, struct bytes nonce,
+                                          struct bytes message, struct buffer *out)
 {
     struct scram_transcript *transcript = &server->transcript;
     if (!begin_step(transcript, server->error, 0) || !well_formed(message))
         return fail(&server->error, SCRAM_MALFORMED, MALFORMED_MESSAGE);
-    enum scram_result result = read_header(server, &message);
+    enum scram_result result = read_header(server, binding, &message);
     if (result != SCRAM_OK)
         return result;
 
@@ -128,10 +159,11 @@ enum scram_result scram_server_start_with(struct scram_server *server, const str
 }
 
 enum scram_result scram_server_start(struct scram_server *server, const struct scram_keys *keys,
-                                     struct bytes message, struct buffer *out)
+                                     struct scram_binding binding, struct bytes message, struct buffer *out)
 {
     struct buffer nonce = random_nonce();
-    enum scram_result result = scram_server_start_with(server, keys, buffer_bytes(&nonce), message, out);
+    enum scram_result result =
+        scram_server_start_with(server, keys, binding, buffer_bytes(&nonce), message, out);
     buffer_free(&nonce);
     return result;
 }
@@ -151,7 +183,7 @@ static bool recover_client_key(struct scram_server *server, const uint8_t proof[
     uint8_t client_key[SCRAM_KEY_SIZE], stored_key[SCRAM_KEY_SIZE];
     mask_with_signature(&server->keys, &server->transcript, proof, client_key);
     crypto_sha256(client_key, sizeof client_key, stored_key);
-    bool proven = CRYPTO_memcmp(stored_key, server->keys.stored_key, sizeof stored_key) == 0;
+    bool proven = crypto_equal(stored_key, server->keys.stored_key, sizeof stored_key);
     if (proven) {
         memcpy(server->keys.client_key, client_key, sizeof client_key);
         server->keys.has_client_key = true;
@@ -172,9 +204,9 @@ enum scram_result scram_server_finish(struct scram_server *server, struct bytes 
     if (!scram_take_attribute(&rest, 'c', &binding) || !scram_take_attribute(&rest, 'r', &nonce) ||
         !scram_only_extensions(rest))
         return fail(&server->error, SCRAM_MALFORMED, MALFORMED_MESSAGE);
-    if (!bytes_equal(binding, bytes_of(server->binding_flag == 'y' ? BINDING_NOT_OFFERED : BINDING_NONE)))
-        return fail(&server->error, SCRAM_MALFORMED,
-                    "SCRAM channel binding does not match the first message");
+    if (!bytes_equal(binding, buffer_bytes(&transcript->binding)))
+        return fail(&server->error, server->bound ? SCRAM_INTERCEPTED : SCRAM_MALFORMED,
+                    "SCRAM channel binding check failed");
     if (!bytes_equal(nonce, buffer_bytes(&transcript->nonce)))
         return fail(&server->error, SCRAM_MALFORMED, NONCE_MISMATCH);
 
@@ -195,25 +227,27 @@ void scram_server_free(struct scram_server *server)
     explicit_bzero(server, sizeof *server);
 }
 
-void scram_client_start_with(struct scram_client *client, const char *user, struct bytes nonce,
-                             struct buffer *out)
+void scram_client_start_with(struct scram_client *client, struct scram_binding binding, const char *user,
+                             struct bytes nonce, struct buffer *out)
 {
     scram_client_free(client);
     struct scram_transcript *transcript = &client->transcript;
     transcript->steps_done = 1;
     buffer_append_bytes(&transcript->nonce, nonce);
 
-    append_text(out, "n,,");
+    const char *flag = binding.used ? BINDING_FLAG : binding.data.size > 0 ? "y" : "n";
+    transcript_bind(transcript, bytes_of(flag), binding);
+    buffer_printf(out, "%s,,", flag);
     size_t start = buffer_size(out);
     buffer_printf(out, "n=%s,r=%s", user, buffer_string(&transcript->nonce));
     transcript_add_sent(transcript, out, start);
 }
 
-void scram_client_start(struct scram_client *client, struct buffer *out)
+void scram_client_start(struct scram_client *client, struct scram_binding binding, struct buffer *out)
 {
     /* PostgreSQL ignores this name, and an empty one needs no escaping. */
     struct buffer nonce = random_nonce();
-    scram_client_start_with(client, "", buffer_bytes(&nonce), out);
+    scram_client_start_with(client, binding, "", buffer_bytes(&nonce), out);
     buffer_free(&nonce);
 }
 
@@ -255,7 +289,7 @@ enum scram_result scram_client_prove(struct scram_client *client, const struct s
                     "the server's SCRAM secret has another salt or iteration count than the stored one");
 
     size_t start = buffer_size(out);
-    buffer_printf(out, "c=" BINDING_NONE ",r=%s", buffer_string(&transcript->nonce));
+    buffer_printf(out, "c=%s,r=%s", buffer_string(&transcript->binding), buffer_string(&transcript->nonce));
     transcript_add_sent(transcript, out, start);
 
     uint8_t proof[SCRAM_KEY_SIZE];
@@ -278,7 +312,7 @@ enum scram_result scram_client_finish(struct scram_client *client, struct bytes 
     if (!scram_take_attribute(&message, 'v', &text) || !scram_read_key(text, signature) ||
         !scram_only_extensions(message))
         return fail(&client->error, SCRAM_MALFORMED, MALFORMED_MESSAGE);
-    if (CRYPTO_memcmp(signature, client->server_signature, sizeof signature) != 0)
+    if (!crypto_equal(signature, client->server_signature, sizeof signature))
         return fail(&client->error, SCRAM_REFUSED, "invalid server signature");
     return SCRAM_OK;
 }

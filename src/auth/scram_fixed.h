@@ -4,6 +4,7 @@
 #include "auth/scram.h"
 
 enum scram_result scram_server_start_with(struct scram_server *server, const struct scram_keys *keys,
-                                          struct bytes nonce, struct bytes message, struct buffer *out);
-void scram_client_start_with(struct scram_client *client, const char *user, struct bytes nonce,
-                             struct buffer *out);
+                                          struct scram_binding binding, struct bytes nonce,
+                                          struct bytes message, struct buffer *out);
+void scram_client_start_with(struct scram_client *client, struct scram_binding binding, const char *user,
+                             struct bytes nonce, struct buffer *out);

@@ -1,6 +1,6 @@
 #include "auth/scram_keys.h"
 
-#include "crypto.h"
+#include "primitives.h"
 #include "saslprep.h"
 
 void scram_keys_derive(struct scram_keys *keys, const char *password, const struct scram_salt *salt)

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "crypto.h"
+#include "primitives.h"
 
 struct bytes scram_take_field(struct bytes *text, char separator)
 {

@@ -1,9 +1,8 @@
 #include "auth/secret.h"
 
-#include <openssl/crypto.h>
 #include <pthread.h>
 
-#include "crypto.h"
+#include "primitives.h"
 #include "scram_text.h"
 #include "util/random.h"
 
@@ -70,7 +69,7 @@ static bool scram_matches_password(const struct scram_keys *stored, const char *
 {
     struct scram_keys derived;
     scram_keys_derive(&derived, password, &stored->salt);
-    bool matches = CRYPTO_memcmp(derived.server_key, stored->server_key, SCRAM_KEY_SIZE) == 0;
+    bool matches = crypto_equal(derived.server_key, stored->server_key, SCRAM_KEY_SIZE);
     if (matches && keys != NULL)
         *keys = derived;
     scram_keys_wipe(&derived);

@@ -197,7 +197,8 @@ static void check_scram_first(struct client *client, struct bytes body, struct b
     if (!reader_finished(&reader) || response.data == NULL || strcmp(mechanism, SCRAM_MECHANISM) != 0)
         client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION,
                          "client selected an invalid SASL authentication mechanism");
-    else if (scram_step_passed(client, scram_server_start(&login->scram, &login->keys, response, reply)))
+    else if (scram_step_passed(client, scram_server_start(&login->scram, &login->keys,
+                                                          (struct scram_binding){0}, response, reply)))
         ask(client, LOGIN_SASL_FINAL, AUTH_REQUEST_SASL_CONTINUE, buffer_bytes(reply));
 }
 

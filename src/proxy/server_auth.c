@@ -88,7 +88,7 @@ static void start_scram(struct server *server, struct server_auth *auth, struct 
     }
     struct buffer first = {0}, *out = server_output(server);
     auth->scram_state = SCRAM_RUNNING;
-    scram_client_start(&auth->scram, &first);
+    scram_client_start(&auth->scram, (struct scram_binding){0}, &first);
     size_t mark = message_begin(out, 'p');
     put_cstring(out, SCRAM_MECHANISM);
     put_value(out, buffer_bytes(&first));

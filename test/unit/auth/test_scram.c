@@ -14,6 +14,7 @@
 #define SERVER_FIRST "r=" NONCE ",s=" EXAMPLE_SALT ",i=4096"
 #define CLIENT_FINAL "c=biws,r=" NONCE ",p=" PROOF
 #define SERVER_FINAL "v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4="
+#define UNBOUND ((struct scram_binding){0})
 
 enum message {
     FIRST_OF_CLIENT,
@@ -38,6 +39,7 @@ static int make_example_keys(void **state)
 struct dialogue {
     struct scram_client client;
     struct scram_server server;
+    struct scram_binding client_binding, server_binding;
     struct buffer sent[MESSAGE_COUNT];
 };
 
@@ -53,8 +55,8 @@ static enum scram_result deliver(struct dialogue *d, enum message message, struc
 {
     switch (message) {
     case FIRST_OF_CLIENT:
-        return scram_server_start_with(&d->server, &stored_keys, bytes_of(SERVER_NONCE), text,
-                                       &d->sent[FIRST_OF_SERVER]);
+        return scram_server_start_with(&d->server, &stored_keys, d->server_binding, bytes_of(SERVER_NONCE),
+                                       text, &d->sent[FIRST_OF_SERVER]);
     case FIRST_OF_SERVER: {
         enum scram_result result = scram_client_read_challenge(&d->client, text);
         return result == SCRAM_OK ? scram_client_prove(&d->client, &full_keys, &d->sent[FINAL_OF_CLIENT])
@@ -70,7 +72,8 @@ static enum scram_result deliver(struct dialogue *d, enum message message, struc
 /* Plays the example up to and including `last`, with `text` arriving in place of message `replaced`. */
 static enum scram_result play(struct dialogue *d, enum message last, enum message replaced, struct bytes text)
 {
-    scram_client_start_with(&d->client, EXAMPLE_USER, bytes_of(CLIENT_NONCE), &d->sent[FIRST_OF_CLIENT]);
+    scram_client_start_with(&d->client, d->client_binding, EXAMPLE_USER, bytes_of(CLIENT_NONCE),
+                            &d->sent[FIRST_OF_CLIENT]);
     enum scram_result result = SCRAM_OK;
     for (enum message next = FIRST_OF_CLIENT; next <= last && result == SCRAM_OK; next++)
         result = deliver(d, next, next == replaced ? text : buffer_bytes(&d->sent[next]));
@@ -82,9 +85,9 @@ static enum scram_result log_in(const struct scram_keys *client_keys, const stru
                                 struct scram_keys *recovered)
 {
     struct dialogue d = {0};
-    scram_client_start(&d.client, &d.sent[FIRST_OF_CLIENT]);
-    assert_int_equal(scram_server_start(&d.server, server_keys, buffer_bytes(&d.sent[FIRST_OF_CLIENT]),
-                                        &d.sent[FIRST_OF_SERVER]),
+    scram_client_start(&d.client, UNBOUND, &d.sent[FIRST_OF_CLIENT]);
+    assert_int_equal(scram_server_start(&d.server, server_keys, UNBOUND,
+                                        buffer_bytes(&d.sent[FIRST_OF_CLIENT]), &d.sent[FIRST_OF_SERVER]),
                      SCRAM_OK);
     assert_int_equal(scram_client_read_challenge(&d.client, buffer_bytes(&d.sent[FIRST_OF_SERVER])),
                      SCRAM_OK);
@@ -175,6 +178,54 @@ static void a_client_that_could_bind_logs_in(void **state)
     assert_int_equal(deliver(&d, FINAL_OF_CLIENT,
                              bytes_of("c=eSws,r=" NONCE ",p=FoqiHTtQEDE8lz1CdaEe3tK4mS+iMDTl77SPyDS53DY=")),
                      SCRAM_OK);
+    dialogue_free(&d);
+}
+
+static void the_two_sides_must_see_the_same_channel(void **state)
+{
+    (void)state;
+    struct bytes ours = {"our\0hash", 8}, theirs = {"our\0hasp", 8};
+    const struct {
+        struct scram_binding client, server;
+        enum scram_result result;
+    } cases[] = {
+        {{ours, true}, {ours, true}, SCRAM_OK},
+        {UNBOUND, {ours, false}, SCRAM_OK},
+        {{ours, false}, UNBOUND, SCRAM_OK},
+        {{theirs, true}, {ours, true}, SCRAM_INTERCEPTED},
+        {{ours, false}, {ours, false}, SCRAM_INTERCEPTED}, /* the offer was removed on the way */
+        {{ours, true}, {ours, false}, SCRAM_MALFORMED},
+        {{ours, false}, {ours, true}, SCRAM_MALFORMED},
+        {UNBOUND, {ours, true}, SCRAM_MALFORMED},
+        {{.used = true}, {.used = true}, SCRAM_MALFORMED},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct dialogue d = {.client_binding = cases[i].client, .server_binding = cases[i].server};
+        enum scram_result result = play(&d, FINAL_OF_SERVER, MESSAGE_COUNT, bytes_of(""));
+        if (result != cases[i].result)
+            fail_msg("case %zu gave %d", i, result);
+        dialogue_free(&d);
+    }
+}
+
+static void only_the_end_point_can_be_bound(void **state)
+{
+    (void)state;
+    struct dialogue d = {.server_binding = {bytes_of("hash"), true}};
+    assert_int_equal(deliver(&d, FIRST_OF_CLIENT, bytes_of("p=tls-unique,,n=,r=abc")), SCRAM_MALFORMED);
+    dialogue_free(&d);
+}
+
+static void the_final_message_has_the_header_and_the_hash(void **state)
+{
+    (void)state;
+    struct scram_binding binding = {bytes_of("hash"), true};
+    struct dialogue d = {.client_binding = binding, .server_binding = binding};
+    assert_int_equal(play(&d, FINAL_OF_SERVER, MESSAGE_COUNT, bytes_of("")), SCRAM_OK);
+    assert_string_equal(buffer_string(&d.sent[FIRST_OF_CLIENT]),
+                        "p=tls-server-end-point,,n=user,r=" CLIENT_NONCE);
+    assert_non_null(
+        strstr(buffer_string(&d.sent[FINAL_OF_CLIENT]), "c=cD10bHMtc2VydmVyLWVuZC1wb2ludCwsaGFzaA==,"));
     dialogue_free(&d);
 }
 
@@ -281,11 +332,13 @@ static void a_recorded_login_cannot_be_replayed(void **state)
     (void)state;
     struct dialogue first = {0}, second = {0};
     struct bytes hello = bytes_of(CLIENT_FIRST);
-    assert_int_equal(scram_server_start(&first.server, &stored_keys, hello, &first.sent[FIRST_OF_SERVER]),
-                     SCRAM_OK);
-    assert_int_equal(scram_server_start(&second.server, &stored_keys, hello, &second.sent[FIRST_OF_SERVER]),
-                     SCRAM_OK);
-    scram_client_start_with(&first.client, EXAMPLE_USER, bytes_of(CLIENT_NONCE),
+    assert_int_equal(
+        scram_server_start(&first.server, &stored_keys, UNBOUND, hello, &first.sent[FIRST_OF_SERVER]),
+        SCRAM_OK);
+    assert_int_equal(
+        scram_server_start(&second.server, &stored_keys, UNBOUND, hello, &second.sent[FIRST_OF_SERVER]),
+        SCRAM_OK);
+    scram_client_start_with(&first.client, UNBOUND, EXAMPLE_USER, bytes_of(CLIENT_NONCE),
                             &first.sent[FIRST_OF_CLIENT]);
     assert_int_equal(deliver(&first, FIRST_OF_SERVER, buffer_bytes(&first.sent[FIRST_OF_SERVER])), SCRAM_OK);
 
@@ -302,6 +355,9 @@ int main(void)
         cmocka_unit_test(both_sides_speak_the_rfc_example),
         cmocka_unit_test(each_message_is_checked),
         cmocka_unit_test(a_client_that_could_bind_logs_in),
+        cmocka_unit_test(the_two_sides_must_see_the_same_channel),
+        cmocka_unit_test(only_the_end_point_can_be_bound),
+        cmocka_unit_test(the_final_message_has_the_header_and_the_hash),
         cmocka_unit_test(an_oversized_message_is_malformed),
         cmocka_unit_test(steps_run_once_and_in_order),
         cmocka_unit_test(a_refused_client_gets_no_second_try),

@@ -2,7 +2,7 @@
 
 #include "../seeded.h"
 #include "../testing.h"
-#include "auth/crypto.h"
+#include "auth/primitives.h"
 #include "auth/saslprep.h"
 #include "auth/secret.h"
 #include "example.h"
