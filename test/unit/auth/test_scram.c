@@ -14,7 +14,7 @@
 #define SERVER_FIRST "r=" NONCE ",s=" EXAMPLE_SALT ",i=4096"
 #define CLIENT_FINAL "c=biws,r=" NONCE ",p=" PROOF
 #define SERVER_FINAL "v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4="
-#define UNBOUND ((struct scram_binding){0})
+#define UNBOUND ((struct scram_binding){.used = false})
 
 enum message {
     FIRST_OF_CLIENT,
