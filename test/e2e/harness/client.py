@@ -29,6 +29,7 @@ class Client:
         self.parameters = {}  # as last reported
         self.notifications = []  # (channel, payload), as read so far
         self.key = None  # the body of BackendKeyData
+        self.tls = None  # the SSLContext in use
         self._unread = bytearray()
 
     def __enter__(self):
@@ -38,6 +39,15 @@ class Client:
         self.close()
 
     # Logging in and leaving
+
+    def start_tls(self, context, direct=False):
+        """`direct` leaves out the SSLRequest."""
+        if not direct:
+            self.send(wire.SSL_REQUEST)
+            assert self.read_bytes(1) == b"S" and not self._unread
+        self.socket, self.tls = context.wrap_socket(self.socket), context
+        weakref.finalize(self, self.socket.close)
+        return self
 
     def login(self, user, password=None, version=wire.PROTOCOL_3_0, **parameters):
         self.send(wire.startup({"user": user, **parameters}, version))
@@ -96,6 +106,8 @@ class Client:
     def start_cancel(self, key=None):
         """Returns the connection that carries the request."""
         carrier = Client(*self.address)
+        if self.tls:
+            carrier.start_tls(self.tls)
         carrier.send(wire.cancel_request(key or self.key))
         return carrier
 
@@ -178,7 +190,7 @@ class Client:
     def has_input(self, within=0.0):
         poller = select.poll()
         poller.register(self.socket, select.POLLIN)
-        return bool(self._unread or poller.poll(within * 1000))
+        return bool(self._unread or self.tls and self.socket.pending() or poller.poll(within * 1000))
 
     def await_notifications(self, count):
         """Reads, without sending, until `count` have come in all."""

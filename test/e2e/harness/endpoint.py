@@ -1,5 +1,6 @@
 """What a database and a pooler in front of it have in common."""
 
+import socket
 from urllib.parse import quote
 
 from .client import Client
@@ -20,17 +21,22 @@ def password_of(user):
 class Endpoint:
     """Has `host`, `port`, `dbname`, and the `database` that it leads to."""
 
-    def open(self, host=None):
-        """A client that has sent nothing yet."""
-        return Client(host or self.host, self.port)
+    tls = None  # an SSLContext for every client that comes over TCP, unless it says `tls=False`
 
-    def connect(self, user=USER, password=None, host=None, **parameters):
+    def open(self, host=None, tls=None):
+        """A client that has sent nothing yet, but for the handshake under the SSLContext `tls`."""
+        client = Client(host or self.host, self.port)
+        if tls is None and client.socket.family != socket.AF_UNIX:
+            tls = self.tls
+        return client.start_tls(tls) if tls else client
+
+    def connect(self, user=USER, password=None, host=None, tls=None, **parameters):
         """A client that has logged in. `parameters` go in the startup packet.
 
         It vanishes as soon as nothing refers to it.
         """
         password = password_of(user) if password is None else password
-        return self.open(host).login(user, password, **{"database": self.dbname, **parameters})
+        return self.open(host, tls).login(user, password, **{"database": self.dbname, **parameters})
 
     def clients(self, count, **login):
         return [self.connect(**login) for _ in range(count)]
