@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "net/resolver.h"
 #include "net/worker.h"
 
 struct lookup {
@@ -17,18 +16,70 @@ struct lookup {
 };
 
 static struct resolver *resolver;
+static resolver_vanished *watcher;
+
+static void on_vanished(const char *name, const struct address *address)
+{
+    if (watcher != NULL)
+        watcher(name, address);
+}
+
+/* Rounds up, as 0 turns a period off. */
+static uint64_t milliseconds(uint64_t microseconds)
+{
+    return (microseconds + 999) / 1000;
+}
 
 bool lookups_configure(const struct config_settings *settings)
 {
     const char *error = NULL;
     if (resolver == NULL)
-        resolver = resolver_create(worker_loop(), settings->resolv_conf, &error);
+        resolver = resolver_create(worker_loop(), settings->resolv_conf, on_vanished, &error);
     if (resolver == NULL) {
         log_write(LEVEL_FATAL, "cannot set up DNS: %s", error);
         return false;
     }
-    resolver_set_ttls(resolver, settings->dns_max_ttl / 1000, settings->dns_nxdomain_ttl / 1000);
+    resolver_set_times(resolver, (struct resolver_times){
+                                     .answer_ms = milliseconds(settings->dns_max_ttl),
+                                     .failure_ms = milliseconds(settings->dns_nxdomain_ttl),
+                                 });
     return true;
+}
+
+static void keep_hosts(const struct config_database *entry)
+{
+    if (entry->host != NULL)
+        resolver_keep(resolver, entry->host);
+}
+
+void lookups_forget_unused(const struct config *config)
+{
+    resolver_doubt_all(resolver);
+    if (config->fallback != NULL)
+        keep_hosts(config->fallback);
+    for (const struct config_database *entry = NULL; (entry = config_next_database(config, entry)) != NULL;)
+        keep_hosts(entry);
+    resolver_forget_rest(resolver);
+}
+
+void lookups_watch(resolver_vanished *vanished)
+{
+    watcher = vanished;
+}
+
+void lookups_each_host(resolver_host_visitor *visit, void *context)
+{
+    resolver_each_host(resolver, visit, context);
+}
+
+void lookups_each_zone(resolver_zone_visitor *visit, void *context)
+{
+    resolver_each_zone(resolver, visit, context);
+}
+
+int lookups_pending(void)
+{
+    return resolver_pending(resolver);
 }
 
 static void on_answered(struct task *task)

@@ -1,13 +1,10 @@
-#include "net/resolver.h"
-
-#include <ares.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "util/hash.h"
-#include "util/list.h"
+#include "resolver_internal.h"
+#include "util/buffer.h"
 
 enum {
     /* c-ares tries each server in turn, then again with twice the patience. */
@@ -24,23 +21,6 @@ struct waiter {
     void *context;
 };
 
-/* Names come from the configuration, so they are few, and are kept until the resolver closes. */
-struct host {
-    UT_hash_handle hh;
-    struct resolver *resolver;
-    char *name;
-    struct list waiters;
-    bool querying;
-    uint64_t asked_at;
-
-    /* The last result: some addresses, an error, or neither before the first. */
-    uint64_t resolved_at;
-    struct sockaddr_storage *addresses;
-    size_t address_count;
-    const char *error;
-    size_t turn;
-};
-
 /* A socket that c-ares owns. */
 struct watch {
     uv_poll_t poll;
@@ -48,19 +28,6 @@ struct watch {
     struct resolver *resolver;
     ares_socket_t socket;
 };
-
-struct resolver {
-    uv_timer_t timer; /* ticks while there are queries */
-    ares_channel channel;
-    struct list watches;
-    struct host *hosts;
-    size_t query_count;
-    uint64_t answer_ttl_ms;
-    uint64_t failure_ttl_ms;
-    bool closing;
-};
-
-static const char CANCELLED[] = "look-up cancelled";
 
 static void free_owner(uv_handle_t *handle)
 {
@@ -124,26 +91,20 @@ static void on_socket_state(void *data, ares_socket_t socket, int readable, int 
 
 static void give_result(struct host *host, resolver_callback *callback, void *context)
 {
-    if (host->address_count == 0) {
+    if (host->error != NULL)
         callback(context, NULL, host->error);
-        return;
-    }
-    /* A copy, as a look-up made by the callback may replace the addresses. */
-    struct sockaddr_storage address = host->addresses[host->turn++ % host->address_count];
-    callback(context, &address, NULL);
+    else
+        callback(context, &host->addresses[host->turn++ % host->address_count], NULL);
 }
 
-/* Answers those who wait now, but not those whom their callbacks add. */
 static void answer_waiters(struct host *host)
 {
-    struct list waiters;
-    list_init(&waiters);
-    list_splice(&waiters, &host->waiters);
-    list_each_safe(link, &waiters) {
+    list_each_safe(link, &host->waiters) {
         struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
         give_result(host, waiter->callback, waiter->context);
         free(waiter);
     }
+    list_init(&host->waiters);
 }
 
 /* Connecting a datagram socket consults the routing table and sends nothing. */
@@ -175,8 +136,35 @@ static int compare_addresses(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct sockaddr_storage));
 }
 
-static void set_result(struct host *host, const struct ares_addrinfo_node *nodes, int status)
+static struct address plain_address(const struct sockaddr *address)
 {
+    struct endpoint endpoint;
+    endpoint_from(&endpoint, address, 0);
+    return address_of(&endpoint, 0);
+}
+
+static bool is_among(const struct sockaddr_storage *address, const struct ares_addrinfo_node *nodes)
+{
+    for (const struct ares_addrinfo_node *node = nodes; node; node = node->ai_next) {
+        if (memcmp(address, node->ai_addr, node->ai_addrlen) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void report_vanished(const struct host *host, const struct ares_addrinfo_node *nodes)
+{
+    for (size_t i = 0; i < host->address_count; i++) {
+        if (is_among(&host->addresses[i], nodes))
+            continue;
+        struct address address = plain_address((const struct sockaddr *)&host->addresses[i]);
+        host->resolver->vanished(host->name, &address);
+    }
+}
+
+static void set_addresses(struct host *host, const struct ares_addrinfo_node *nodes)
+{
+    report_vanished(host, nodes);
     int family = choose_family(nodes);
     host->address_count = 0;
     for (const struct ares_addrinfo_node *node = nodes; node; node = node->ai_next) {
@@ -187,14 +175,43 @@ static void set_result(struct host *host, const struct ares_addrinfo_node *nodes
         memset(address, 0, sizeof *address);
         memcpy(address, node->ai_addr, node->ai_addrlen);
     }
+    /* Servers rotate their answers too, which could cancel out our turns. */
+    qsort(host->addresses, host->address_count, sizeof *host->addresses, compare_addresses);
     host->resolved_at = uv_now(host->resolver->timer.loop);
     host->error = NULL;
-    if (host->address_count > 0) /* servers rotate their answers too, which could cancel out our turns */
-        qsort(host->addresses, host->address_count, sizeof *host->addresses, compare_addresses);
-    else if (host->resolver->closing)
-        host->error = CANCELLED;
-    else
-        host->error = ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status);
+}
+
+/* Milliseconds for which the last result still counts. */
+static uint64_t time_left(const struct host *host)
+{
+    const struct resolver *resolver = host->resolver;
+    if (host->error == NULL && host->address_count == 0)
+        return 0;
+    uint64_t ttl = host->error != NULL ? resolver->times.failure_ms : resolver->times.answer_ms;
+    uint64_t age = uv_now(resolver->timer.loop) - host->resolved_at;
+    return age < ttl ? ttl - age : 0;
+}
+
+static void set_failure(struct host *host, int status)
+{
+    bool denied = status == ARES_ENOTFOUND || status == ARES_ENODATA;
+    host->outdated |= !denied;
+    /* A query made for the zone's sake, and then lost, is no reason to give up addresses early. */
+    if (!denied && host->error == NULL && time_left(host) > 0)
+        return;
+    host->resolved_at = uv_now(host->resolver->timer.loop);
+    host->error = ares_strerror(status);
+}
+
+static void free_if_unwanted(struct host *host)
+{
+    if (!host->unwanted || host->querying)
+        return;
+    zone_leave(host);
+    HASH_REMOVE(host->resolver->hosts, host);
+    free(host->addresses);
+    free(host->name);
+    free(host);
 }
 
 static void on_query_done(void *data, int status, int timeouts, struct ares_addrinfo *answer)
@@ -202,13 +219,15 @@ static void on_query_done(void *data, int status, int timeouts, struct ares_addr
     (void)timeouts;
     struct host *host = data;
     host->querying = false;
-    if (--host->resolver->query_count == 0)
-        uv_timer_stop(&host->resolver->timer);
-    bool answered = status == ARES_SUCCESS && answer != NULL && !host->resolver->closing;
-    set_result(host, answered ? answer->nodes : NULL, status);
+    resolver_query_ends(host->resolver);
+    if (status == ARES_SUCCESS && answer != NULL && answer->nodes != NULL)
+        set_addresses(host, answer->nodes);
+    else
+        set_failure(host, status == ARES_SUCCESS ? ARES_ENODATA : status);
     if (answer != NULL)
         ares_freeaddrinfo(answer);
     answer_waiters(host);
+    free_if_unwanted(host);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -220,32 +239,37 @@ static void on_tick(uv_timer_t *timer)
     for (struct host *host = resolver->hosts; host; host = host->hh.next) {
         if (host->querying && uv_now(timer->loop) - host->asked_at >= DEADLINE_MS) {
             host->asked_at = uv_now(timer->loop);
-            set_result(host, NULL, ARES_ETIMEOUT);
+            set_failure(host, ARES_ETIMEOUT);
             answer_waiters(host);
         }
     }
 }
 
-static void start_query(struct host *host)
+void resolver_query_begins(struct resolver *resolver)
 {
-    struct resolver *resolver = host->resolver;
-    host->querying = true;
-    host->asked_at = uv_now(resolver->timer.loop);
     if (resolver->query_count++ == 0)
         uv_timer_start(&resolver->timer, on_tick, TICK_MS, TICK_MS);
+}
+
+void resolver_query_ends(struct resolver *resolver)
+{
+    if (--resolver->query_count == 0)
+        uv_timer_stop(&resolver->timer);
+}
+
+void resolver_ask(struct host *host)
+{
+    if (host->querying)
+        return;
+    struct resolver *resolver = host->resolver;
+    host->querying = true;
+    host->outdated = false;
+    host->asked_at = uv_now(resolver->timer.loop);
+    resolver_query_begins(resolver);
 
     struct ares_addrinfo_hints hints = {
         .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
     ares_getaddrinfo(resolver->channel, host->name, NULL, &hints, on_query_done, host);
-}
-
-static bool result_is_fresh(const struct host *host)
-{
-    const struct resolver *resolver = host->resolver;
-    uint64_t age = uv_now(resolver->timer.loop) - host->resolved_at;
-    if (host->error != NULL)
-        return age < resolver->failure_ttl_ms;
-    return host->address_count > 0 && age < resolver->answer_ttl_ms;
 }
 
 static struct host *find_or_add_host(struct resolver *resolver, const char *name)
@@ -258,37 +282,84 @@ static struct host *find_or_add_host(struct resolver *resolver, const char *name
         host->name = xstrdup(name);
         list_init(&host->waiters);
         HASH_ADD_KEYPTR(hh, resolver->hosts, host->name, strlen(host->name), host);
+        zone_join(host);
     }
     return host;
 }
 
 void resolver_lookup(struct resolver *resolver, const char *name, resolver_callback *callback, void *context)
 {
-    if (resolver->closing) {
-        callback(context, NULL, CANCELLED);
-        return;
-    }
     struct host *host = find_or_add_host(resolver, name);
-    if (result_is_fresh(host)) {
+    if (time_left(host) > 0) {
         give_result(host, callback, context);
         return;
     }
     struct waiter *waiter = xmalloc(sizeof *waiter);
     *waiter = (struct waiter){.callback = callback, .context = context};
     list_append(&host->waiters, &waiter->link);
-    if (!host->querying)
-        start_query(host);
+    resolver_ask(host);
 }
 
-void resolver_set_ttls(struct resolver *resolver, uint64_t answer_ms, uint64_t failure_ms)
+void resolver_doubt_all(struct resolver *resolver)
 {
-    resolver->answer_ttl_ms = answer_ms;
-    resolver->failure_ttl_ms = failure_ms;
+    for (struct host *host = resolver->hosts; host; host = host->hh.next)
+        host->unwanted = true;
 }
 
-struct resolver *resolver_create(uv_loop_t *loop, const char *resolv_conf, const char **error)
+void resolver_keep(struct resolver *resolver, const char *name)
+{
+    struct host *host;
+    HASH_FIND_STR(resolver->hosts, name, host);
+    if (host != NULL)
+        host->unwanted = false;
+}
+
+void resolver_forget_rest(struct resolver *resolver)
+{
+    for (struct host *host = resolver->hosts, *next; host; host = next) {
+        next = host->hh.next;
+        free_if_unwanted(host);
+    }
+}
+
+static int compare_hosts(const struct host *a, const struct host *b)
+{
+    return strcmp(a->name, b->name);
+}
+
+void resolver_each_host(struct resolver *resolver, resolver_host_visitor *visit, void *context)
+{
+    HASH_SORT(resolver->hosts, compare_hosts);
+    for (const struct host *host = resolver->hosts; host; host = host->hh.next) {
+        struct buffer list = {0};
+        for (size_t i = 0; host->error == NULL && i < host->address_count; i++) {
+            char text[ADDRESS_TEXT_SIZE];
+            struct address address = plain_address((const struct sockaddr *)&host->addresses[i]);
+            buffer_printf(&list, "%s%s", i > 0 ? "," : "", address_text(&address, text));
+        }
+        visit(context, host->name, (long long)(time_left(host) / 1000), buffer_string(&list));
+        buffer_free(&list);
+    }
+}
+
+int resolver_pending(const struct resolver *resolver)
+{
+    return (int)resolver->query_count;
+}
+
+void resolver_set_times(struct resolver *resolver, struct resolver_times times)
+{
+    /* Restarting the timer at every reload would let frequent reloads put the polls off for ever. */
+    if (times.zone_check_ms != resolver->times.zone_check_ms)
+        zones_schedule(resolver, times.zone_check_ms);
+    resolver->times = times;
+}
+
+struct resolver *resolver_create(uv_loop_t *loop, const char *resolv_conf, resolver_vanished *vanished,
+                                 const char **error)
 {
     struct resolver *resolver = xcalloc(1, sizeof *resolver);
+    resolver->vanished = vanished;
     list_init(&resolver->watches);
     struct ares_options options = {
         .timeout = FIRST_TRY_MS,
@@ -311,23 +382,7 @@ struct resolver *resolver_create(uv_loop_t *loop, const char *resolv_conf, const
         return NULL;
     }
     uv_timer_init(loop, &resolver->timer);
-    resolver->timer.data = resolver;
+    uv_timer_init(loop, &resolver->zone_timer);
+    resolver->timer.data = resolver->zone_timer.data = resolver;
     return resolver;
-}
-
-void resolver_close(struct resolver *resolver)
-{
-    resolver->closing = true;
-    ares_destroy(resolver->channel); /* ends every query and watch through its callback */
-
-    struct host *host = resolver->hosts;
-    HASH_CLEAR(hh, resolver->hosts);
-    while (host != NULL) {
-        struct host *next = host->hh.next;
-        free(host->addresses);
-        free(host->name);
-        free(host);
-        host = next;
-    }
-    uv_close((uv_handle_t *)&resolver->timer, free_owner);
 }
