@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "config/diagnostics.h"
+#include "config/ldap_options.h"
 #include "config/values.h"
 #include "util/hash.h"
 
@@ -13,7 +14,7 @@
 #define CONFIG_MAX_USER_NAME 127
 #define CONFIG_MAX_SECRET 2047
 
-/* Each of the next three structures has a field for every row of its table, and under `has` a flag of the
+/* Each of the next four structures has a field for every row of its table, and under `has` a flag of the
  * same name that tells whether the configuration gave a value. A field without value or default is zero. */
 #define CONFIG_FIELD(name, type, ...) CONFIG_TYPE_##type name;
 #define CONFIG_FLAG(name, ...) bool name;
@@ -42,6 +43,7 @@ struct config_database {
 #include "config/database_keys.def"
 #undef KEY
     } has;
+    struct name_list hosts; /* the parts of `host` */
     UT_hash_handle hh;
 };
 
@@ -58,16 +60,33 @@ struct config_user {
     UT_hash_handle hh;
 };
 
+/* `pool_size` is the value in force. */
+struct config_peer {
+    int id;
+#define KEY CONFIG_FIELD
+#include "config/peer_keys.def"
+#undef KEY
+    struct {
+#define KEY CONFIG_FLAG
+#include "config/peer_keys.def"
+#undef KEY
+    } has;
+    UT_hash_handle hh;
+};
+
 struct config {
     /* `workers` is the resolved number, never 0. `conffile` is what a reload reads; it is NULL in a
      * snapshot made from a URL, which a reload keeps as it is. */
     struct config_settings settings;
     struct config_database *fallback; /* the `*` entry, or NULL */
     bool mostly_scram_secrets;        /* so an unknown user has to look like one with such a secret */
+    bool mostly_plain_secrets;        /* likewise */
+    const struct ldap_options *ldap;  /* from auth_ldap_options, or NULL */
 
     /* Private: use the functions below. */
     struct config_database *databases;
     struct config_user *users;
+    struct config_peer *peers;
     struct config_secret *secrets;
     atomic_uint references;
 };
@@ -88,6 +107,10 @@ struct config *config_load(const char *path, const struct config *running, enum 
 bool config_is_url(const char *argument);
 /* One database entry, whose forced user is the URL's. Connects nowhere. */
 struct config *config_from_url(const char *url, struct config_diagnostics *diagnostics);
+/* The console's SET: a snapshot that differs from `running` in one setting. A file that the setting names
+ * or brings into use is read. */
+struct config *config_with_setting(const struct config *running, const char *name, const char *value,
+                                   struct config_diagnostics *diagnostics);
 
 /* Returns its argument. */
 const struct config *config_retain(const struct config *config);
@@ -99,6 +122,7 @@ void config_release(const struct config *config);
 /* Never gives the fallback entry. */
 const struct config_database *config_database(const struct config *config, const char *name);
 const struct config_user *config_user(const struct config *config, const char *name);
+const struct config_peer *config_peer(const struct config *config, int id);
 /* The user's text in auth_file. It may be "": a known user without a password. */
 const char *config_secret(const struct config *config, const char *name);
 /* Each name in [users] and in auth_file; one that is in both comes twice. */
@@ -110,6 +134,8 @@ bool config_is_console(const char *name);
 /* The entries in bytewise order of name, without the fallback. Pass NULL for the first; NULL ends. */
 const struct config_database *config_next_database(const struct config *config,
                                                    const struct config_database *previous);
+/* Likewise, in order of id. */
+const struct config_peer *config_next_peer(const struct config *config, const struct config_peer *previous);
 
 /* Values in force, after the user's entry, the database's entry and the global settings have had their
  * say in that order. For a limit or a timeout, 0 means none. */
@@ -133,13 +159,23 @@ struct client_limits {
     uint64_t client_idle_timeout;
 };
 
+/* Where the secret of a user who is not in auth_file comes from. Each is NULL if it is not set. */
+struct auth_source {
+    const char *user;
+    const char *query;
+    const char *dbname;
+};
+
 /* `pool_user` is the forced user if there is one. A NULL database or name has no entry. */
 struct pool_limits config_pool_limits(const struct config *config, const struct config_database *database,
                                       const char *pool_user);
 struct client_limits config_client_limits(const struct config *config, const struct config_database *database,
                                           const char *login_name);
+struct auth_source config_auth_source(const struct config *config, const struct config_database *database);
 /* Whether server connections opened for one entry are right for the other. */
 bool config_same_target(const struct config_database *before, const struct config_database *after);
+/* Likewise for the TLS settings of two snapshots. The contents of their files do not count. */
+bool config_same_server_tls(const struct config *before, const struct config *after);
 /* The query that checks a server connection, which may be "", or NULL for no checks. */
 const char *config_check_query(const struct config *config);
 

@@ -19,7 +19,34 @@ enum auth_type {
     AUTH_PLAIN,
     AUTH_MD5,
     AUTH_SCRAM,
+    AUTH_CERT,
+    AUTH_HBA,
+    AUTH_LDAP,
+    AUTH_PAM,
+    AUTH_PASSTHROUGH,
+    AUTH_PEER, /* this and the next are for HBA rules only */
+    AUTH_REJECT,
     AUTH_OWN_UID, /* a Unix socket peer with the process's uid, under any name; no file can ask for it */
+};
+
+enum sslmode {
+    SSLMODE_DISABLE,
+    SSLMODE_ALLOW,
+    SSLMODE_PREFER,
+    SSLMODE_REQUIRE,
+    SSLMODE_VERIFY_CA,
+    SSLMODE_VERIFY_FULL,
+};
+
+enum channel_binding {
+    BINDING_DISABLE,
+    BINDING_PREFER,
+    BINDING_REQUIRE,
+};
+
+enum load_balance {
+    BALANCE_ROUND_ROBIN,
+    BALANCE_DISABLE,
 };
 
 struct name_list {
@@ -39,8 +66,14 @@ struct name_list {
 #define CONFIG_TYPE_LIST struct name_list
 #define CONFIG_TYPE_POOL_MODE enum pool_mode
 #define CONFIG_TYPE_AUTH_TYPE enum auth_type
+#define CONFIG_TYPE_SSLMODE enum sslmode
+#define CONFIG_TYPE_BINDING enum channel_binding
+#define CONFIG_TYPE_BALANCE enum load_balance
 
 const char *pool_mode_name(enum pool_mode mode);
+const char *auth_type_name(enum auth_type type);
+const char *sslmode_name(enum sslmode mode);
+const char *load_balance_name(enum load_balance balance);
 bool name_list_contains(const struct name_list *list, const char *name);
 /* Ignores ASCII letter case, as PostgreSQL does in the names of parameters. */
 bool name_list_contains_nocase(const struct name_list *list, const char *name);

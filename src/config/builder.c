@@ -41,7 +41,7 @@ enum section builder_section(struct builder *builder, struct place place, const 
         }
         nearest_consider(&nearest, sections[i].name);
     }
-    if (key_is_known(&setting_keys, name) && nearest.name == NULL)
+    if (key_find(&setting_keys, name) != NULL && nearest.name == NULL)
         report_error(place, "%s is a setting, not a section", name);
     else
         report_error(place, "unknown section \"%s\"%s", quotable(name), nearest.hint);

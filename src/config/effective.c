@@ -58,15 +58,37 @@ struct client_limits config_client_limits(const struct config *config, const str
     };
 }
 
-bool config_same_target(const struct config_database *before, const struct config_database *after)
+struct auth_source config_auth_source(const struct config *config, const struct config_database *database)
 {
-    for (size_t i = 0; i < database_keys.count; i++) {
-        const struct key *key = &database_keys.keys[i];
+    const struct config_settings *global = &config->settings;
+    if (database == NULL)
+        database = &no_database;
+
+    return (struct auth_source){
+        .user = IF_GIVEN(database, auth_user, global->auth_user),
+        .query = IF_GIVEN(database, auth_query, global->auth_query),
+        .dbname = IF_GIVEN(database, auth_dbname, global->auth_dbname),
+    };
+}
+
+static bool keeps_connections(const struct key_table *table, const void *before, const void *after)
+{
+    for (const struct key *key = table->keys; key < table->keys + table->count; key++) {
         if (key->applies == APPLIES_RECONNECT &&
             !value_equal(key, key_field(key, before), key_field(key, after)))
             return false;
     }
     return true;
+}
+
+bool config_same_target(const struct config_database *before, const struct config_database *after)
+{
+    return keeps_connections(&database_keys, before, after);
+}
+
+bool config_same_server_tls(const struct config *before, const struct config *after)
+{
+    return keeps_connections(&setting_keys, &before->settings, &after->settings);
 }
 
 const char *config_check_query(const struct config *config)

@@ -1,18 +1,33 @@
-/* An entry of the databases or the users. */
+/* An entry of the databases, the users or the peers. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "builder.h"
+#include "name_list.h"
 #include "snapshot.h"
 #include "text.h"
 
 #define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 #define QUOTING_HINT "a value with blanks goes in single quotes"
 
+static void start_peer(struct entry *entry, struct builder *builder, struct place place, const char *name)
+{
+    char *end;
+    long id = strtol(name, &end, 10);
+    if (*end != '\0' || id < 1 || id > UINT16_MAX) {
+        report_error(place, "a peer is named after its peer_id, a number from 1 to %d", UINT16_MAX);
+        id = 0;
+    }
+    *entry = (struct entry){&peer_keys, snapshot_add_peer(builder->config, (int)id), place, false};
+}
+
 bool entry_start(struct entry *entry, struct builder *builder, enum section section, struct place place,
                  const char *name)
 {
-    if (section == SECTION_PEERS)
-        report_error(place, "peers are not implemented yet");
+    if (section == SECTION_PEERS) {
+        start_peer(entry, builder, place, name);
+        return true;
+    }
     if (section != SECTION_DATABASES && section != SECTION_USERS)
         return false;
 
@@ -34,7 +49,7 @@ bool entry_start(struct entry *entry, struct builder *builder, enum section sect
 void entry_set(struct entry *entry, struct place place, const char *name, const char *value)
 {
     const struct key *key = key_find(entry->keys, name);
-    if (entry->after_secret && !key_is_known(entry->keys, name)) {
+    if (entry->after_secret && key == NULL) {
         /* What looks like a key may be the rest of a password that lacks its quotes. */
         report_error(place, "unknown %s after the password%s", entry->keys->noun,
                      key_nearest(entry->keys, place, name).hint);
@@ -55,7 +70,7 @@ static bool starts_pair(const struct key_table *keys, char *text)
         return false;
     char after = *end;
     *end = '\0';
-    bool known = key_is_known(keys, text);
+    bool known = key_find(keys, text) != NULL;
     *end = after;
     return known;
 }
@@ -114,20 +129,33 @@ void entry_set_pairs(struct entry *entry, struct place place, char *pairs)
             return;
         }
         entry_set(entry, place, name, value);
-        if (key_is_known(entry->keys, name))
+        if (key_find(entry->keys, name) != NULL)
             last_key = name;
     }
 }
 
-void entry_finish(struct entry *entry)
+static void finish_database(struct config_database *database, struct place place)
 {
-    if (entry->keys != &database_keys)
-        return;
-    struct config_database *database = entry->record;
+    if (database->host != NULL)
+        name_list_split_at_commas(&database->hosts, database->host);
     if (database->password != NULL && database->user == NULL) {
-        report_warning(entry->place, "password has no effect without user");
+        report_warning(place, "password has no effect without user");
         free_secret(database->password);
         database->password = NULL;
         database->has.password = false;
     }
+}
+
+static void finish_peer(const struct config_peer *peer, struct place place)
+{
+    if (peer->host == NULL || strchr(peer->host, ',') != NULL)
+        report_error(place, "a peer needs exactly one host");
+}
+
+void entry_finish(struct entry *entry)
+{
+    if (entry->keys == &database_keys)
+        finish_database(entry->record, entry->place);
+    else if (entry->keys == &peer_keys)
+        finish_peer(entry->record, entry->place);
 }

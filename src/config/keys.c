@@ -7,6 +7,7 @@
 #include "text.h"
 #include "value.h"
 
+#define NO_EFFECT "No effect: "
 #define ANY INT_MAX
 #define KEY(name_, type_, default_, least_, most_, applies_, help_)  \
     {.name = #name_,                                                 \
@@ -40,91 +41,28 @@ static const struct key user[] = {
 #undef RECORD
 };
 
-#define OFF "0 off false no"
-
-static const struct foreign_key foreign_settings[] = {
-    {"job_name", .needless = "it names a Windows service"},
-    {"pkt_buf", .needless = "buffers size themselves"},
-    {"sbuf_loopcnt", .needless = "every ready connection is served once in each turn"},
-    {"service_name", .needless = "it names a Windows service"},
-    {"track_extra_parameters", .needless = "every parameter is tracked"},
-
-    {"auth_dbname", .harmless = ""},
-    {"auth_hba_file", .harmless = ""},
-    {"auth_ident_file", .harmless = ""},
-    {"auth_ldap_options", .harmless = ""},
-    {"auth_query", .harmless = ""},
-    {"auth_user", .harmless = ""},
-    {"client_tls13_ciphers", .harmless = ""},
-    {"client_tls_ca_file", .harmless = ""},
-    {"client_tls_cert_file", .harmless = ""},
-    {"client_tls_ciphers", .harmless = "default"},
-    {"client_tls_dheparams", .harmless = "auto"},
-    {"client_tls_ecdhcurve", .harmless = "auto"},
-    {"client_tls_key_file", .harmless = ""},
-    {"client_tls_protocols", .harmless = "secure"},
-    {"client_tls_sslmode", .harmless = "disable"},
-    {"dns_zone_check_period", .harmless = "0"},
-    {"peer_id", .harmless = "0"},
-    {"server_tls13_ciphers", .harmless = ""},
-    {"server_tls_ca_file", .harmless = ""},
-    {"server_tls_cert_file", .harmless = ""},
-    {"server_tls_ciphers", .harmless = "default"},
-    {"server_tls_key_file", .harmless = ""},
-    {"server_tls_protocols", .harmless = "secure"},
-    {"server_tls_sslmode", .harmless = "disable"},
-    {"suspend_timeout", .harmless = "10"},
-    {"syslog", .harmless = OFF},
-    {"syslog_facility", .harmless = "daemon"},
-    {"syslog_ident", .harmless = "pgbouncer"},
+static const struct key peer[] = {
+#define RECORD struct config_peer
+#include "config/peer_keys.def"
+#undef RECORD
 };
 
-static const struct foreign_key foreign_database[] = {
-    {"auth_dbname", .harmless = ""},
-    {"auth_query", .harmless = ""},
-    {"auth_user", .harmless = ""},
-    {"load_balance_hosts", .harmless = "disable"},
-};
-
-const struct key_table setting_keys = {"setting", settings, COUNT_OF(settings), foreign_settings,
-                                       COUNT_OF(foreign_settings)};
-const struct key_table database_keys = {"database key", database, COUNT_OF(database), foreign_database,
-                                        COUNT_OF(foreign_database)};
-const struct key_table user_keys = {"user key", user, COUNT_OF(user), NULL, 0};
+const struct key_table setting_keys = {"setting", settings, COUNT_OF(settings)};
+const struct key_table database_keys = {"database key", database, COUNT_OF(database)};
+const struct key_table user_keys = {"user key", user, COUNT_OF(user)};
+const struct key_table peer_keys = {"peer key", peer, COUNT_OF(peer)};
 
 const struct key *key_find(const struct key_table *table, const char *name)
 {
     if (table == &database_keys && strcasecmp(name, "reserve_pool") == 0)
         name = "reserve_pool_size";
+    if (table == &setting_keys && strcasecmp(name, "service_name") == 0)
+        name = "job_name";
     for (size_t i = 0; i < table->count; i++) {
         if (strcasecmp(name, table->keys[i].name) == 0)
             return &table->keys[i];
     }
     return NULL;
-}
-
-static const struct foreign_key *find_foreign(const struct key_table *table, const char *name)
-{
-    for (size_t i = 0; i < table->foreign_count; i++) {
-        if (strcasecmp(name, table->foreign[i].name) == 0)
-            return &table->foreign[i];
-    }
-    return NULL;
-}
-
-bool key_is_known(const struct key_table *table, const char *name)
-{
-    return key_find(table, name) != NULL || find_foreign(table, name) != NULL;
-}
-
-static void report_foreign(const struct foreign_key *key, struct place place, const char *value)
-{
-    if (key->needless != NULL)
-        report(place, LEVEL_LOG, "%s has no effect in pgcarpool: %s", key->name, key->needless);
-    else if (*value != '\0' && !is_one_of(value, key->harmless))
-        report_error(place, "%s is not implemented yet%s%.*s", key->name,
-                     *key->harmless != '\0' ? "; remove it or set it to " : "",
-                     (int)strcspn(key->harmless, " "), key->harmless);
 }
 
 struct nearest key_nearest(const struct key_table *table, struct place place, const char *name)
@@ -134,8 +72,6 @@ struct nearest key_nearest(const struct key_table *table, struct place place, co
         return nearest;
     for (size_t i = 0; i < table->count; i++)
         nearest_consider(&nearest, table->keys[i].name);
-    for (size_t i = 0; i < table->foreign_count; i++)
-        nearest_consider(&nearest, table->foreign[i].name);
     return nearest;
 }
 
@@ -144,17 +80,16 @@ const struct key *record_set(const struct key_table *table, void *record, struct
 {
     const struct key *key = key_find(table, name);
     if (key == NULL) {
-        const struct foreign_key *foreign = find_foreign(table, name);
-        if (foreign != NULL)
-            report_foreign(foreign, place, value);
-        else
-            report_error(place, "unknown %s \"%s\"%s", table->noun, quotable(name),
-                         key_nearest(table, place, name).hint);
+        report_error(place, "unknown %s \"%s\"%s", table->noun, quotable(name),
+                     key_nearest(table, place, name).hint);
         return NULL;
     }
     if (!value_parse(key, key_field(key, record), place, value))
         return NULL;
     *key_flag(key, record) = true;
+    if (strncmp(key->help, NO_EFFECT, strlen(NO_EFFECT)) == 0)
+        report(place, LEVEL_LOG, "%s has no effect in pgcarpool: %s", key->name,
+               key->help + strlen(NO_EFFECT));
     return key;
 }
 

@@ -1,4 +1,4 @@
-/* The three tables as data, and the records (settings, a database, a user) that they describe. */
+/* The tables as data, and the records (settings, a database, a user, a peer) that they describe. */
 #pragma once
 
 #include "config/config.h"
@@ -16,6 +16,9 @@ enum value_type {
     TYPE_LIST,
     TYPE_POOL_MODE,
     TYPE_AUTH_TYPE,
+    TYPE_SSLMODE,
+    TYPE_BINDING,
+    TYPE_BALANCE,
 };
 
 enum applies {
@@ -37,28 +40,19 @@ struct key {
     bool c_notation; /* PgBouncer reads 010 as eight in a global setting, and as ten in an entry */
 };
 
-/* A name of PgBouncer's that has no row in our table. */
-struct foreign_key {
-    const char *name;
-    const char *harmless; /* blank-separated values, besides the empty one, that ask for nothing */
-    const char *needless; /* why no value matters here; NULL if the feature is not implemented yet */
-};
-
 struct key_table {
     const char *noun;
     const struct key *keys;
     size_t count;
-    const struct foreign_key *foreign;
-    size_t foreign_count;
 };
 
 extern const struct key_table setting_keys;
 extern const struct key_table database_keys;
 extern const struct key_table user_keys;
+extern const struct key_table peer_keys;
 
 /* Ignores letter case. NULL if the table has no such row. */
 const struct key *key_find(const struct key_table *table, const char *name);
-bool key_is_known(const struct key_table *table, const char *name);
 /* Spares itself the search once further errors at `place` are no longer shown. */
 struct nearest key_nearest(const struct key_table *table, struct place place, const char *name);
 

@@ -23,3 +23,12 @@ struct config *config_load(const char *path, const struct config *running, enum 
         builder.config->settings.conffile = xstrdup(path);
     return builder_finish(&builder, running, auth_file);
 }
+
+struct config *config_with_setting(const struct config *running, const char *name, const char *value,
+                                   struct config_diagnostics *diagnostics)
+{
+    (void)running;
+    (void)value;
+    report_error(((struct place){diagnostics, "SET", 0}), "%s cannot be set", quotable(name));
+    return NULL;
+}

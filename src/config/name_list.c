@@ -80,6 +80,20 @@ const char *name_list_parse(struct name_list *list, const char *text)
     return problem;
 }
 
+void name_list_split_at_commas(struct name_list *list, const char *text)
+{
+    list->count = 1;
+    for (const char *comma = text; (comma = strchr(comma, ',')) != NULL; comma++)
+        list->count++;
+    list->names = xcalloc(list->count, sizeof *list->names);
+    for (size_t i = 0; i < list->count; i++) {
+        text += strspn(text, BLANKS);
+        size_t length = strcspn(text, ",");
+        list->names[i] = trim(xmemdup(text, length));
+        text += length + 1;
+    }
+}
+
 void name_list_free(struct name_list *list)
 {
     for (size_t i = 0; i < list->count; i++)

@@ -22,28 +22,6 @@ static void write_keys(FILE *out, const struct key_table *table)
     }
 }
 
-static void write_needless(FILE *out, const struct key_table *table)
-{
-    for (size_t i = 0; i < table->foreign_count; i++) {
-        const struct foreign_key *key = &table->foreign[i];
-        if (key->needless != NULL)
-            fprintf(out, "| `%s` | %s |\n", key->name, key->needless);
-    }
-}
-
-static void write_not_implemented(FILE *out, const struct key_table *table)
-{
-    for (size_t i = 0; i < table->foreign_count; i++) {
-        const struct foreign_key *key = &table->foreign[i];
-        if (key->needless != NULL || key_find(table, key->name) != NULL)
-            continue;
-        fprintf(out, "| `%s` | %s | ", key->name, table->noun);
-        if (*key->harmless != '\0')
-            fprintf(out, "`%.*s` ", (int)strcspn(key->harmless, " "), key->harmless);
-        fputs("|\n", out);
-    }
-}
-
 void config_write_reference(FILE *out)
 {
     fputs("# Settings\n\n"
@@ -68,17 +46,10 @@ void config_write_reference(FILE *out)
           out);
     write_keys(out, &user_keys);
 
-    fputs("\n## PgBouncer settings without effect\n\n"
-          "These are accepted, with a notice in the log.\n\n"
-          "| Name | Why |\n|---|---|\n",
+    fputs("\n## Peer keys\n\n"
+          "An entry under `peers` is named after the `peer_id` of another process, from 1 to 65535. One for "
+          "this "
+          "process\nitself is allowed, so that all can share a file.\n\n",
           out);
-    write_needless(out, &setting_keys);
-
-    fputs("\n## PgBouncer settings not implemented yet\n\n"
-          "Each is an error unless it is empty or has the value shown. So are the `auth_type` values `cert`, "
-          "`hba`, `ldap`\nand `pam`, lists of hosts, and entries under `peers`.\n\n"
-          "| Name | Kind | Accepted value |\n|---|---|---|\n",
-          out);
-    write_not_implemented(out, &setting_keys);
-    write_not_implemented(out, &database_keys);
+    write_keys(out, &peer_keys);
 }

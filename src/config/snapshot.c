@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "name_list.h"
 #include "value.h"
 
 struct config_secret {
@@ -23,6 +24,7 @@ static void free_database(struct config_database *database)
     if (database == NULL)
         return;
     record_free_fields(&database_keys, database);
+    name_list_free(&database->hosts);
     free(database->name);
     free(database);
 }
@@ -32,6 +34,12 @@ static void free_user(struct config_user *user)
     record_free_fields(&user_keys, user);
     free(user->name);
     free(user);
+}
+
+static void free_peer(struct config_peer *peer)
+{
+    record_free_fields(&peer_keys, peer);
+    free(peer);
 }
 
 static void free_user_secret(struct config_secret *secret)
@@ -78,6 +86,18 @@ struct config_user *snapshot_add_user(struct config *config, const char *name)
     return user;
 }
 
+struct config_peer *snapshot_add_peer(struct config *config, int id)
+{
+    struct config_peer *peer = xcalloc(1, sizeof *peer);
+    struct config_peer *replaced = NULL;
+    peer->id = id;
+    record_set_defaults(&peer_keys, peer);
+    HASH_REPLACE_INT(config->peers, id, peer, replaced);
+    if (replaced != NULL)
+        free_peer(replaced);
+    return peer;
+}
+
 void snapshot_add_secret(struct config *config, const char *name, const char *secret)
 {
     struct config_secret *entry = find_secret(config, name);
@@ -95,6 +115,11 @@ static int by_name(const struct config_database *a, const struct config_database
     return strcmp(a->name, b->name);
 }
 
+static int by_id(const struct config_peer *a, const struct config_peer *b)
+{
+    return a->id - b->id;
+}
+
 void snapshot_finish(struct config *config)
 {
     static const char scram_prefix[] = "SCRAM-SHA-256$";
@@ -103,6 +128,11 @@ void snapshot_finish(struct config *config)
         scram += strncmp(secret->text, scram_prefix, strlen(scram_prefix)) == 0;
     config->mostly_scram_secrets = 2 * scram > HASH_COUNT(config->secrets);
     HASH_SORT(config->databases, by_name);
+    HASH_SORT(config->peers, by_id);
+    for (struct config_peer *peer = config->peers; peer != NULL; peer = peer->hh.next) {
+        if (!peer->has.pool_size)
+            peer->pool_size = config->settings.default_pool_size;
+    }
 }
 
 /* HASH_CLEAR frees only the index: the entries stay linked to each other. */
@@ -121,6 +151,7 @@ static void snapshot_free(struct config *config)
 {
     FREE_ENTRIES(config->databases, free_database);
     FREE_ENTRIES(config->users, free_user);
+    FREE_ENTRIES(config->peers, free_peer);
     FREE_ENTRIES(config->secrets, free_user_secret);
     free_database(config->fallback);
     record_free_fields(&setting_keys, &config->settings);
@@ -152,6 +183,18 @@ const struct config_user *config_user(const struct config *config, const char *n
     struct config_user *user;
     HASH_FIND_STR(config->users, name, user);
     return user;
+}
+
+const struct config_peer *config_peer(const struct config *config, int id)
+{
+    struct config_peer *peer;
+    HASH_FIND_INT(config->peers, &id, peer);
+    return peer;
+}
+
+const struct config_peer *config_next_peer(const struct config *config, const struct config_peer *previous)
+{
+    return previous != NULL ? previous->hh.next : config->peers;
 }
 
 void config_each_user_name(const struct config *config, void (*visit)(void *context, const char *name),

@@ -10,13 +10,11 @@
 #include "text.h"
 #include "util/buffer.h"
 
-static_assert(sizeof(enum pool_mode) == sizeof(int) && sizeof(enum auth_type) == sizeof(int),
-              "enum fields are read and written as int");
+static_assert(sizeof(enum pool_mode) == sizeof(int), "enum fields are read and written as int");
 
 struct choices {
     const char *const *names;
     size_t count; /* of those that can be written */
-    const char *not_implemented;
 };
 
 static const char *const pool_modes[] = {
@@ -26,23 +24,68 @@ static const char *const pool_modes[] = {
 };
 
 static const char *const auth_types[] = {
-    [AUTH_ANY] = "any", [AUTH_TRUST] = "trust",         [AUTH_PLAIN] = "plain",
-    [AUTH_MD5] = "md5", [AUTH_SCRAM] = "scram-sha-256", [AUTH_OWN_UID] = "own-uid",
+    [AUTH_ANY] = "any",
+    [AUTH_TRUST] = "trust",
+    [AUTH_PLAIN] = "plain",
+    [AUTH_MD5] = "md5",
+    [AUTH_SCRAM] = "scram-sha-256",
+    [AUTH_CERT] = "cert",
+    [AUTH_HBA] = "hba",
+    [AUTH_LDAP] = "ldap",
+    [AUTH_PAM] = "pam",
+    [AUTH_PASSTHROUGH] = "passthrough",
+    [AUTH_PEER] = "peer",
+    [AUTH_REJECT] = "reject",
+    [AUTH_OWN_UID] = "own-uid",
+};
+
+static const char *const sslmodes[] = {
+    [SSLMODE_DISABLE] = "disable", [SSLMODE_ALLOW] = "allow",         [SSLMODE_PREFER] = "prefer",
+    [SSLMODE_REQUIRE] = "require", [SSLMODE_VERIFY_CA] = "verify-ca", [SSLMODE_VERIFY_FULL] = "verify-full",
+};
+
+static const char *const bindings[] = {
+    [BINDING_DISABLE] = "disable",
+    [BINDING_PREFER] = "prefer",
+    [BINDING_REQUIRE] = "require",
+};
+
+static const char *const balances[] = {
+    [BALANCE_ROUND_ROBIN] = "round-robin",
+    [BALANCE_DISABLE] = "disable",
 };
 
 /* NULL if the type is not an enum. */
 static const struct choices *choices_of(const struct key *key)
 {
-    static const struct choices pool_mode = {pool_modes, COUNT_OF(pool_modes), ""};
-    static const struct choices auth_type = {auth_types, AUTH_OWN_UID, "cert hba ldap pam"};
-    if (key->type == TYPE_POOL_MODE)
-        return &pool_mode;
-    return key->type == TYPE_AUTH_TYPE ? &auth_type : NULL;
+    static const struct choices by_type[] = {
+        [TYPE_POOL_MODE] = {pool_modes, COUNT_OF(pool_modes)},
+        [TYPE_AUTH_TYPE] = {auth_types, AUTH_PEER},
+        [TYPE_SSLMODE] = {sslmodes, COUNT_OF(sslmodes)},
+        [TYPE_BINDING] = {bindings, COUNT_OF(bindings)},
+        [TYPE_BALANCE] = {balances, COUNT_OF(balances)},
+    };
+    return by_type[key->type].names != NULL ? &by_type[key->type] : NULL;
 }
 
 const char *pool_mode_name(enum pool_mode mode)
 {
     return pool_modes[mode];
+}
+
+const char *auth_type_name(enum auth_type type)
+{
+    return auth_types[type];
+}
+
+const char *sslmode_name(enum sslmode mode)
+{
+    return sslmodes[mode];
+}
+
+const char *load_balance_name(enum load_balance balance)
+{
+    return balances[balance];
 }
 
 bool value_is_string(const struct key *key)
@@ -182,10 +225,6 @@ static bool parse_choice(const struct key *key, int *field, struct place place, 
             return true;
         }
     }
-    if (is_one_of(text, choices->not_implemented)) {
-        report_error(place, "%s = %s is not implemented yet", key->name, text);
-        return false;
-    }
     for (size_t i = 0; i < choices->count; i++)
         nearest_consider(&nearest, choices->names[i]);
     return refuse(key, place, text, nearest.hint);
@@ -193,8 +232,8 @@ static bool parse_choice(const struct key *key, int *field, struct place place, 
 
 static const char *host_problem(const char *host)
 {
-    if (strchr(host, ',') != NULL)
-        return "lists of hosts are not implemented yet";
+    if (*host == '\0')
+        return "a host in the list is empty";
     if (*host == '/' || *host == '@')
         return NULL;
     for (const char *c = host; *c != '\0'; c++) {
@@ -206,6 +245,17 @@ static const char *host_problem(const char *host)
     return colon != NULL && colon == strrchr(host, ':') ? "the port goes in its own key, port" : NULL;
 }
 
+static const char *hosts_problem(const char *text)
+{
+    struct name_list hosts = {0};
+    name_list_split_at_commas(&hosts, text);
+    const char *problem = NULL;
+    for (size_t i = 0; i < hosts.count && problem == NULL; i++)
+        problem = host_problem(hosts.names[i]);
+    name_list_free(&hosts);
+    return problem;
+}
+
 /* No message here shows the text, which may be a password or have swallowed one. */
 static bool parse_string(const struct key *key, char **field, struct place place, const char *text)
 {
@@ -213,7 +263,7 @@ static bool parse_string(const struct key *key, char **field, struct place place
         report_error(place, "%s is longer than %d bytes", key->name, key->most);
         return false;
     }
-    const char *problem = key->type == TYPE_HOST ? host_problem(text) : NULL;
+    const char *problem = key->type == TYPE_HOST ? hosts_problem(text) : NULL;
     if (problem != NULL) {
         report_error(place, "invalid value for %s: %s", key->name, problem);
         return false;

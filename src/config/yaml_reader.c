@@ -66,7 +66,7 @@ static const char *value_of(struct place place, const yaml_node_t *node, const s
     /* For a name without a row, the message that counts is about the name. */
     if (node->type != YAML_SCALAR_NODE && key_find(keys, name) == NULL)
         return "...";
-    return text_of(place, node, key_is_known(keys, name) ? name : "the value");
+    return text_of(place, node, key_find(keys, name) != NULL ? name : "the value");
 }
 
 static bool is_merge_key(const yaml_node_t *key)
