@@ -6,6 +6,12 @@
 #include "config/ldap_options.h"
 #include "util/list.h"
 
+/* For PAM, and for each directory. */
+enum {
+    VERIFIER_MAX_THREADS = 16,
+    VERIFIER_MAX_QUEUED = 4096,
+};
+
 /* The caller owns it and what it points to, and leaves all but `abandoned` alone until `done` is called. */
 struct verification {
     const struct ldap_options *ldap; /* NULL for PAM */
@@ -17,7 +23,7 @@ struct verification {
     atomic_bool abandoned; /* nobody waits any longer, so it may fail unchecked */
 
     bool passed;
-    char cause[256]; /* of a failure, for the operator's log */
+    char cause[640]; /* of a failure, for the operator's log */
 
     struct list link; /* private */
 };

@@ -1,6 +1,22 @@
-auth_deps = [util, libcrypto, libidn]
+auth_sources = files(
+  'crypto.c',
+  'keyring.c',
+  'ldap_names.c',
+  'saslprep.c',
+  'scram.c',
+  'scram_keys.c',
+  'scram_text.c',
+  'secret.c',
+  'verifier.c',
+)
+if libldap.found()
+  auth_sources += files('ldap.c')
+endif
+if libpam.found()
+  auth_sources += files('pam.c')
+endif
+auth_deps = [util, libcrypto, libidn, libldap, libpam]
 auth = declare_dependency(
-  link_with: static_library('auth', 'crypto.c', 'keyring.c', 'saslprep.c', 'scram.c', 'scram_keys.c', 'scram_text.c',
-                            'secret.c', dependencies: auth_deps),
+  link_with: static_library('auth', auth_sources, dependencies: auth_deps),
   dependencies: auth_deps,
 )
