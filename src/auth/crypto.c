@@ -51,6 +51,22 @@ void crypto_sha256(const void *data, size_t size, uint8_t digest[SHA256_SIZE])
     require(EVP_Digest(data, size, digest, NULL, algorithms()->sha256, NULL));
 }
 
+static bool digest_pair(const EVP_MD *algorithm, struct bytes first, struct bytes second, uint8_t *digest)
+{
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    bool done = context && algorithm && EVP_DigestInit_ex(context, algorithm, NULL) &&
+                EVP_DigestUpdate(context, first.data, first.size) &&
+                EVP_DigestUpdate(context, second.data, second.size) &&
+                EVP_DigestFinal_ex(context, digest, NULL);
+    EVP_MD_CTX_free(context);
+    return done;
+}
+
+void crypto_sha256_pair(struct bytes first, struct bytes second, uint8_t digest[SHA256_SIZE])
+{
+    require(digest_pair(algorithms()->sha256, first, second, digest));
+}
+
 void crypto_hmac(const uint8_t key[SHA256_SIZE], struct bytes message, uint8_t mac[SHA256_SIZE])
 {
     EVP_MAC_CTX *context = EVP_MAC_CTX_dup(algorithms()->hmac);
@@ -71,12 +87,7 @@ bool crypto_md5_hex(struct bytes first, struct bytes second, char hex[MD5_HEX_SI
 {
     static const char digits[] = "0123456789abcdef";
     uint8_t digest[MD5_HEX_SIZE / 2];
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    bool done = context && algorithms()->md5 && EVP_DigestInit_ex(context, algorithms()->md5, NULL) &&
-                EVP_DigestUpdate(context, first.data, first.size) &&
-                EVP_DigestUpdate(context, second.data, second.size) &&
-                EVP_DigestFinal_ex(context, digest, NULL);
-    EVP_MD_CTX_free(context);
+    bool done = digest_pair(algorithms()->md5, first, second, digest);
     for (size_t i = 0; done && i < sizeof digest; i++) {
         hex[2 * i] = digits[digest[i] >> 4];
         hex[2 * i + 1] = digits[digest[i] & 0xf];

@@ -11,6 +11,8 @@ enum {
 #define BASE64_SIZE(size) (((size) + 2) / 3 * 4)
 
 void crypto_sha256(const void *data, size_t size, uint8_t digest[SHA256_SIZE]);
+/* Of `first` followed by `second`. */
+void crypto_sha256_pair(struct bytes first, struct bytes second, uint8_t digest[SHA256_SIZE]);
 void crypto_pbkdf2(const char *password, struct bytes salt, uint32_t iterations, uint8_t key[SHA256_SIZE]);
 /* Of `first` followed by `second`; writes no terminator. False if OpenSSL's policy forbids MD5. */
 bool crypto_md5_hex(struct bytes first, struct bytes second, char hex[MD5_HEX_SIZE]);
