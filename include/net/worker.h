@@ -64,7 +64,16 @@ static inline bool alarm_is_set(const struct alarm *alarm)
     return !list_empty(&alarm->link);
 }
 
-/* For the control thread. Each worker runs `first` (unless NULL) and then waits, between two callbacks,
- * for workers_resume. What changes only while they wait can be read without a lock. */
+/* Lets none of the alarms that this worker has set so far ring before then. */
+void worker_postpone_alarms(uint64_t until);
+
+/* The rest is for the control thread. */
+
+/* Each worker flushes its output, runs `first` (unless NULL) and then waits, between two callbacks, for
+ * workers_resume. What changes only while they wait can be read without a lock. Halts nest: an inner one
+ * has its `first` run too, and the workers go on when the outermost ends. */
 void workers_halt(void (*first)(void));
 void workers_resume(void);
+/* Waits while `look` reads what belongs to one worker, and stops no other. It runs on that worker or, during
+ * a halt, on the calling thread. */
+void worker_visit(unsigned index, void (*look)(void *context), void *context);

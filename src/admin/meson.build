@@ -1,6 +1,7 @@
 admin_sources = files(
   'commands.c',
   'console.c',
+  'console_suspend.c',
   'control.c',
   'daemon.c',
   'periodic.c',

@@ -37,8 +37,19 @@ _Thread_local unsigned worker_index;
 static struct worker workers[MAX_WORKERS + 1];
 static _Thread_local struct worker *self;
 
-static pthread_barrier_t halt_barrier;
-static void (*before_halting)(void);
+static struct {
+    pthread_barrier_t barrier;
+    unsigned depth;      /* the control thread's */
+    void (*first)(void); /* these two are read by a worker only after it has been woken */
+    bool again;
+} halt;
+
+struct visit {
+    struct task task;
+    void (*look)(void *context);
+    void *context;
+    uv_sem_t done;
+};
 
 uv_loop_t *worker_loop(void)
 {
@@ -178,29 +189,74 @@ void worker_offload(void (*work)(void *context), void (*done)(void *context), vo
     uv_queue_work(&self->loop, &job->request, on_work, on_work_done);
 }
 
+void worker_postpone_alarms(uint64_t until)
+{
+    list_each(link, &self->alarms) {
+        struct alarm *alarm = CONTAINER_OF(link, struct alarm, link);
+        alarm->at = alarm->at < until ? until : alarm->at;
+    }
+}
+
 static void on_halt(struct task *task)
 {
     (void)task;
-    if (before_halting != NULL)
-        before_halting();
-    log_flush();
-    pthread_barrier_wait(&halt_barrier);
-    pthread_barrier_wait(&halt_barrier);
-    self->now = 0;
+    run_deferred();
+    do {
+        if (halt.first != NULL)
+            halt.first();
+        log_flush();
+        pthread_barrier_wait(&halt.barrier);
+        pthread_barrier_wait(&halt.barrier);
+        self->now = 0;
+    } while (halt.again);
+}
+
+static void wake_workers(bool again)
+{
+    halt.again = again;
+    pthread_barrier_wait(&halt.barrier);
 }
 
 void workers_halt(void (*first)(void))
 {
-    before_halting = first;
-    for (unsigned i = 0; i < worker_count; i++)
+    bool nested = halt.depth++ > 0;
+    if (nested && first == NULL)
+        return;
+    halt.first = first;
+    if (nested)
+        wake_workers(true);
+    for (unsigned i = 0; !nested && i < worker_count; i++)
         worker_post(i, &workers[i].halt);
-    pthread_barrier_wait(&halt_barrier);
+    pthread_barrier_wait(&halt.barrier);
     self->now = 0;
 }
 
 void workers_resume(void)
 {
-    pthread_barrier_wait(&halt_barrier);
+    if (--halt.depth == 0)
+        wake_workers(false);
+}
+
+static void on_visit(struct task *task)
+{
+    struct visit *visit = CONTAINER_OF(task, struct visit, task);
+    visit->look(visit->context);
+    uv_sem_post(&visit->done);
+}
+
+void worker_visit(unsigned index, void (*look)(void *context), void *context)
+{
+    if (index == worker_index || halt.depth > 0) {
+        look(context);
+        return;
+    }
+    struct visit visit = {.look = look, .context = context};
+    task_init(&visit.task, on_visit);
+    uv_sem_init(&visit.done, 0);
+    worker_post(index, &visit.task);
+    uv_sem_wait(&visit.done);
+    uv_sem_destroy(&visit.done);
+    self->now = 0;
 }
 
 static void require(int status, const char *action)
@@ -243,7 +299,7 @@ static void *run_worker(void *worker)
 void workers_start(unsigned count)
 {
     worker_count = count;
-    pthread_barrier_init(&halt_barrier, NULL, count + 1);
+    pthread_barrier_init(&halt.barrier, NULL, count + 1);
     for (unsigned i = 0; i <= count; i++)
         worker_init(&workers[i]);
     become(&workers[count]);
