@@ -42,14 +42,15 @@ bool lookups_configure(const struct config_settings *settings)
     resolver_set_times(resolver, (struct resolver_times){
                                      .answer_ms = milliseconds(settings->dns_max_ttl),
                                      .failure_ms = milliseconds(settings->dns_nxdomain_ttl),
+                                     .zone_check_ms = milliseconds(settings->dns_zone_check_period),
                                  });
     return true;
 }
 
 static void keep_hosts(const struct config_database *entry)
 {
-    if (entry->host != NULL)
-        resolver_keep(resolver, entry->host);
+    for (size_t i = 0; i < entry->hosts.count; i++)
+        resolver_keep(resolver, entry->hosts.names[i]);
 }
 
 void lookups_forget_unused(const struct config *config)
@@ -59,6 +60,8 @@ void lookups_forget_unused(const struct config *config)
         keep_hosts(config->fallback);
     for (const struct config_database *entry = NULL; (entry = config_next_database(config, entry)) != NULL;)
         keep_hosts(entry);
+    for (const struct config_peer *peer = NULL; (peer = config_next_peer(config, peer)) != NULL;)
+        resolver_keep(resolver, peer->host);
     resolver_forget_rest(resolver);
 }
 
