@@ -78,6 +78,8 @@ class Link:
                 typed = True
                 if source is self.near:
                     self.sent.append(item)
+                if self.is_cancel:
+                    self.relay.cancels.pass_on(self, item)
                 sink.sendall(direction.pass_on(self, item))
         with suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
@@ -101,6 +103,7 @@ class Relay:
         self.entry = {"host": self.host, "port": self.port}  # for the pooler's database entry
         self.connect_delay = 0.0  # seconds for which each new connection is held back
         self.to_server, self.to_client = Direction(), Direction()
+        self.cancels = Direction()  # holds or delays cancel requests alone
         self.links = []
         self._listener = None
         owner.callback(self._finish)
@@ -135,8 +138,21 @@ class Relay:
 
     def _finish(self):
         self.stop()
-        self.to_server.release()
-        self.to_client.release()
+        for direction in [self.to_server, self.to_client, self.cancels]:
+            direction.release()
+
+    @property
+    def cancel_keys(self):
+        """Of the cancel requests that have come so far."""
+        return [link.sent[0].body[4:] for link in self.links if link.is_cancel]
+
+    def hang_up(self):
+        """From now on, closes each connection at its first message. Unlike a refusal, that leaves a link."""
+        def cut(link, item):
+            link.cut()
+            return b""
+
+        self.to_server.rewrite = cut
 
     def when_sent(self, data, action):
         """Calls `action` once, in the relay's thread, before the message `data` goes on to the server."""
