@@ -61,7 +61,9 @@ class NameServer:
             self.asked.append(name)
         elif kind == SOA_RECORD:
             if name in self.serials:
-                records = [_record(kind, b"\xc0\x0c" * 2 + struct.pack("!5I", self.serials[name], 1, 1, 1, 1))]
+                numbers = struct.pack("!5I", self.serials[name], 1, 1, 1, 1)
+                records = [_record(kind, b"\xc0\x0c" * 2 + numbers)]
             self.polled.append(name)
-        header = request[:2] + struct.pack("!5H", 0x8180 | (0 if known else NO_SUCH_NAME), 1, len(records), 0, 0)
+        flags = 0x8180 | (0 if known else NO_SUCH_NAME)
+        header = request[:2] + struct.pack("!5H", flags, 1, len(records), 0, 0)
         return None if self.silent else header + question + b"".join(records)
