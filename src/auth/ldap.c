@@ -5,18 +5,16 @@
 #include <string.h>
 #include <sys/time.h>
 
+#include "ldap_deadline.h"
 #include "ldap_names.h"
 #include "verifiers.h"
-
-enum {
-    TIMEOUT_SECONDS = 3,
-};
 
 /* On one server. */
 struct attempt {
     struct verification *verification;
     const char *uri;
     LDAP *connection;
+    struct deadline deadline;
     bool unavailable; /* it gave no verdict, so the next server is asked */
 };
 
@@ -24,6 +22,8 @@ static bool step_passed(struct attempt *attempt, int result, const char *step, c
 {
     if (result == LDAP_SUCCESS)
         return true;
+    if (attempt->deadline.missed)
+        result = LDAP_TIMEOUT;
     const struct ldap_options *options = attempt->verification->ldap;
     attempt->unavailable = LDAP_API_ERROR(result) || result == LDAP_BUSY || result == LDAP_UNAVAILABLE;
     if (result == LDAP_SERVER_DOWN || result == LDAP_CONNECT_ERROR || result == LDAP_TIMEOUT)
@@ -44,7 +44,7 @@ static bool step_passed(struct attempt *attempt, int result, const char *step, c
 
 static bool set_options(LDAP *connection)
 {
-    const struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
+    const struct timeval timeout = {.tv_sec = DIRECTORY_TIMEOUT_SECONDS};
     /* Following a referral would send a password to a server that the operator never named. */
     return ldap_set_option(connection, LDAP_OPT_PROTOCOL_VERSION, &(int){LDAP_VERSION3}) ==
                LDAP_OPT_SUCCESS &&
@@ -56,7 +56,8 @@ static bool set_options(LDAP *connection)
 static bool open_connection(struct attempt *attempt)
 {
     int result = ldap_initialize(&attempt->connection, attempt->uri);
-    if (result == LDAP_SUCCESS && !set_options(attempt->connection))
+    if (result == LDAP_SUCCESS &&
+        !(set_options(attempt->connection) && deadline_install(&attempt->deadline, attempt->connection)))
         result = LDAP_LOCAL_ERROR;
     return step_passed(attempt, result, "set-up", "check ldapserver") &&
            (!attempt->verification->ldap->start_tls ||
@@ -110,7 +111,7 @@ static char *search_for_user(struct attempt *attempt)
     LDAPMessage *hits = NULL;
     int result = ldap_search_ext_s(attempt->connection, options->base_dn, scopes[options->scope], filter,
                                    (char *[]){LDAP_NO_ATTRS, NULL}, false, NULL, NULL,
-                                   &(struct timeval){.tv_sec = TIMEOUT_SECONDS}, 2, &hits);
+                                   &(struct timeval){.tv_sec = DIRECTORY_TIMEOUT_SECONDS}, 2, &hits);
     char *dn = only_hit(attempt, result, hits, filter);
     ldap_msgfree(hits);
     free(filter);
@@ -135,7 +136,6 @@ static bool bind_as_user(struct attempt *attempt)
 
 static bool ask_in_turn(struct verification *verification, char *servers)
 {
-    verification_fail(verification, "no LDAP server is named; set ldapserver");
     char *rest = NULL;
     for (char *host = strtok_r(servers, " \t", &rest); host; host = strtok_r(NULL, " \t", &rest)) {
         char *uri = directory_uri(verification->ldap, host);

@@ -10,7 +10,7 @@ auth_sources = files(
   'verifier.c',
 )
 if libldap.found()
-  auth_sources += files('ldap.c')
+  auth_sources += files('ldap.c', 'ldap_deadline.c')
 endif
 if libpam.found()
   auth_sources += files('pam.c')

@@ -55,12 +55,45 @@ static void revealed_keys_outlive_derived_ones(void **state)
     assert_true(keyring_add("one", &keys));
 }
 
+static struct scram_keys numbered(uint32_t number)
+{
+    return keys_with(number, "numbered", 4);
+}
+
+static void add_numbered(const char *secret, uint32_t first, uint32_t last)
+{
+    for (uint32_t number = first; number <= last; number++) {
+        struct scram_keys keys = numbered(number);
+        assert_true(keyring_add(secret, &keys));
+    }
+}
+
+static void check_eviction(const char *secret, uint32_t limit, const char *other_kind)
+{
+    struct scram_keys other = keys_with(limit, "other", 5);
+    assert_true(keyring_add(other_kind, &other));
+    add_numbered(secret, 1, limit);
+    assert_int_equal(key_for(secret, numbered(1)), 4);
+    add_numbered(secret, limit + 1, limit + 1);
+    for (uint32_t number = 1; number <= limit + 1; number++)
+        assert_int_equal(key_for(secret, numbered(number)), number == 2 ? 0 : 4);
+    assert_int_equal(key_for(other_kind, other), 5);
+}
+
+static void each_kind_loses_only_its_own_least_recently_used(void **state)
+{
+    (void)state;
+    check_eviction(EXAMPLE_SCRAM_SECRET, KEYRING_MAX_REVEALED, "plain");
+    check_eviction(NULL, KEYRING_MAX_DERIVED, EXAMPLE_SCRAM_SECRET);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(keys_belong_to_one_secret_salt_and_count),
         cmocka_unit_test(only_the_first_keys_are_new),
         cmocka_unit_test(revealed_keys_outlive_derived_ones),
+        cmocka_unit_test(each_kind_loses_only_its_own_least_recently_used),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
