@@ -1,10 +1,13 @@
 /* A connected socket with its unread input and unwritten output. It belongs to one worker at a time. */
 #pragma once
 
+#include <fcntl.h>
+
 #include "net/worker.h"
 #include "util/buffer.h"
 
 struct stream;
+struct tls;
 
 struct stream_events {
     void (*input)(struct stream *stream);
@@ -21,9 +24,10 @@ struct stream_events {
 struct stream {
     uv_poll_t poll;
     const struct stream_events *events;
-    struct buffer in; /* during the input event it may be a view of the worker's read buffer */
-    struct buffer out;
+    struct buffer in;  /* during the input event it may be a view of the worker's read buffer */
+    struct buffer out; /* like `in`, always plaintext */
     struct task flush;
+    struct tls *tls;
     int fd;
     uint8_t watching;
     bool paused : 1;
@@ -32,6 +36,9 @@ struct stream {
     bool input_ended : 1;
     bool output_failed : 1;
     bool detached : 1;
+    bool through_tls : 1; /* from the first step towards TLS until stream_close */
+    bool input_waits : 1; /* for a step of the handshake */
+    bool socket_kept : 1;
 };
 
 /* Takes over a non-blocking socket. With `connecting`, nothing is written until it is established. */
@@ -41,6 +48,13 @@ void stream_close(struct stream *stream);
 /* Leaves this worker; after the released event, another may call stream_attach. */
 void stream_detach(struct stream *stream);
 void stream_attach(struct stream *stream);
+
+/* A second descriptor, or -1. The peer sees no sign of stream_close until that is closed too. */
+static inline int stream_keep_socket(struct stream *stream)
+{
+    stream->socket_kept = true;
+    return fcntl(stream->fd, F_DUPFD_CLOEXEC, 0);
+}
 
 static inline struct bytes stream_input(const struct stream *stream)
 {

@@ -7,6 +7,11 @@ net_sources = files(
   'send_many.c',
   'socket.c',
   'stream.c',
+  'tls_channel.c',
+  'tls_names.c',
+  'tls_setup.c',
+  'tls_stream.c',
+  'tls_threads.c',
   'worker.c',
 )
 net_deps = [config, libuv, libcares, liburing, libssl, libcrypto, libsystemd]

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "send_many.h"
+#include "stream_io.h"
 
 enum {
     READ_SIZE = 256 * 1024,
@@ -23,12 +24,13 @@ static _Thread_local struct {
 
 static void on_poll(uv_poll_t *poll, int status, int ready);
 
-static void watch(struct stream *stream)
+void stream_watch(struct stream *stream)
 {
     int wanted = stream->blocked ? UV_WRITABLE : 0;
-    if (!stream->input_ended && !stream->paused)
+    bool listening = !stream->input_ended && !stream->input_waits;
+    if (listening && !stream->paused)
         wanted |= UV_READABLE;
-    else if (!stream->input_ended && !stream->hung_up && stream->events->hung_up != NULL)
+    else if (listening && !stream->hung_up && stream->events->hung_up != NULL)
         wanted |= UV_DISCONNECT;
     if (stream->detached || wanted == stream->watching)
         return;
@@ -49,22 +51,12 @@ void stream_consume(struct stream *stream, size_t size)
         buffer_consume(&stream->in, size);
 }
 
-static void receive(struct stream *stream)
+void stream_deliver(struct stream *stream, struct bytes bytes)
 {
-    if (read_buffer == NULL)
-        read_buffer = xmalloc(READ_SIZE);
-    ssize_t size = recv(stream->fd, read_buffer, READ_SIZE, 0);
-    if (size < 0 && (errno == EAGAIN || errno == EINTR))
-        return;
-    if (size <= 0) {
-        stream->input_ended = true;
-        stream->events->ended(stream, size < 0 ? errno : 0);
-        return;
-    }
     if (stream->in.data == NULL)
-        stream->in = (struct buffer){.data = read_buffer, .end = (uint32_t)size};
+        stream->in = (struct buffer){.data = (char *)bytes.data, .end = (uint32_t)bytes.size};
     else
-        buffer_append(&stream->in, read_buffer, (size_t)size);
+        buffer_append_bytes(&stream->in, bytes);
 
     stream->events->input(stream);
     if (input_is_borrowed(stream)) {
@@ -74,27 +66,70 @@ static void receive(struct stream *stream)
     }
 }
 
+void stream_end(struct stream *stream, int error)
+{
+    stream->input_ended = true;
+    stream->events->ended(stream, error);
+}
+
+static void receive(struct stream *stream)
+{
+    if (stream->through_tls && !tls_may_receive(stream))
+        return;
+    if (read_buffer == NULL)
+        read_buffer = xmalloc(READ_SIZE);
+    ssize_t size = recv(stream->fd, read_buffer, READ_SIZE, 0);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    if (stream->through_tls)
+        tls_received(stream, read_buffer, size < 0 ? -errno : size);
+    else if (size > 0)
+        stream_deliver(stream, (struct bytes){read_buffer, (size_t)size});
+    else
+        stream_end(stream, size < 0 ? errno : 0);
+}
+
+/* The bytes that are next for the socket. */
+static struct buffer *outgoing(struct stream *stream)
+{
+    return stream->through_tls ? tls_records(stream) : &stream->out;
+}
+
 /* Keeps what the kernel did not take of the output and of `more`. `sent` may be a negated errno value. */
 static void account(struct stream *stream, struct bytes more, ssize_t sent)
 {
-    size_t buffered = buffer_size(&stream->out), total = buffered + more.size;
+    struct buffer *out = outgoing(stream);
+    size_t buffered = buffer_size(out), total = buffered + more.size;
     /* A dead peer is reported by the reading side, which may first find its parting error. */
     stream->output_failed |= sent < 0 && sent != -EAGAIN && sent != -EINTR;
     size_t taken = stream->output_failed ? total : sent < 0 ? 0 : (size_t)sent;
     size_t from_buffer = taken < buffered ? taken : buffered;
-    buffer_consume(&stream->out, from_buffer);
-    buffer_append_bytes(&stream->out, bytes_after(more, taken - from_buffer));
+    buffer_consume(out, from_buffer);
+    buffer_append_bytes(out, bytes_after(more, taken - from_buffer));
     stream->blocked = taken < total;
-    watch(stream);
+    stream_watch(stream);
 }
 
-static void transmit(struct stream *stream, struct bytes more)
+static void send_outgoing(struct stream *stream, struct bytes more)
 {
-    struct bytes out = buffer_bytes(&stream->out);
+    struct bytes out = buffer_bytes(outgoing(stream));
     struct iovec parts[] = {{(void *)out.data, out.size}, {(void *)more.data, more.size}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
     ssize_t sent = out.size + more.size > 0 ? sendmsg(stream->fd, &message, MSG_NOSIGNAL) : 0;
     account(stream, more, sent < 0 ? -errno : sent);
+}
+
+static void transmit(struct stream *stream, struct bytes more)
+{
+    if (!stream->through_tls) {
+        send_outgoing(stream, more);
+        return;
+    }
+    do {
+        more = tls_encrypt_output(stream, more);
+        send_outgoing(stream, bytes_of(""));
+    } while (!stream->blocked && !tls_is_negotiating(stream) && buffer_size(&stream->out) + more.size > 0);
+    buffer_append_bytes(&stream->out, more);
 }
 
 static void flush(struct stream *stream)
@@ -115,14 +150,25 @@ static void send_batch(struct task *task)
 static void on_flush(struct task *task)
 {
     struct stream *stream = CONTAINER_OF(task, struct stream, flush);
-    if (stream->blocked || buffer_size(&stream->out) == 0)
+    if (stream->blocked)
+        return;
+    if (stream->through_tls) {
+        tls_encrypt_output(stream, bytes_of(""));
+        /* More than is encrypted at a time takes several sends. */
+        if (buffer_size(&stream->out) > 0 && !tls_is_negotiating(stream)) {
+            flush(stream);
+            return;
+        }
+    }
+    struct bytes bytes = buffer_bytes(outgoing(stream));
+    if (bytes.size == 0)
         return;
     if (batch.count == MAX_SENDS)
         send_batch(NULL);
     if (batch.task.run == NULL)
         task_init(&batch.task, send_batch);
     batch.streams[batch.count] = stream;
-    batch.sendings[batch.count++] = (struct sending){.fd = stream->fd, .bytes = buffer_bytes(&stream->out)};
+    batch.sendings[batch.count++] = (struct sending){.fd = stream->fd, .bytes = bytes};
     worker_defer_flush(&batch.task);
 }
 
@@ -150,17 +196,17 @@ static void on_poll(uv_poll_t *poll, int status, int ready)
     }
     if ((ready & UV_WRITABLE) && stream->blocked && !stream->detached) {
         flush(stream);
-        if (!stream->blocked)
+        if (!stream->blocked && !(stream->through_tls && tls_is_negotiating(stream)))
             stream->events->drained(stream);
     }
-    watch(stream);
+    stream_watch(stream);
 }
 
 void stream_pause(struct stream *stream, bool paused)
 {
     if (stream->paused != paused) {
         stream->paused = paused;
-        watch(stream);
+        stream_watch(stream);
     }
 }
 
@@ -169,8 +215,8 @@ void stream_attach(struct stream *stream)
     stream->detached = false;
     stream->watching = 0;
     uv_poll_init(worker_loop(), &stream->poll, stream->fd);
-    watch(stream);
-    if (buffer_size(&stream->out) > 0)
+    stream_watch(stream);
+    if (buffer_size(&stream->out) > 0 || buffer_size(outgoing(stream)) > 0)
         worker_defer_flush(&stream->flush);
 }
 
@@ -187,6 +233,8 @@ static void on_released(uv_handle_t *handle)
     if (stream->fd < 0) {
         buffer_free(&stream->in);
         buffer_free(&stream->out);
+        tls_release(stream->tls);
+        stream->tls = NULL;
     }
     stream->events->released(stream);
 }
@@ -234,7 +282,7 @@ static void linger(struct stream *stream)
     stream_detach(stream);
     stream_open(&lingering->stream, stream->fd, true, &events);
     lingering->stream.input_ended = true;
-    watch(&lingering->stream);
+    stream_watch(&lingering->stream);
     lingering->stream.out = stream->out;
     stream->out = (struct buffer){0};
     stream->fd = -1;
@@ -244,6 +292,8 @@ static void linger(struct stream *stream)
 
 void stream_close(struct stream *stream)
 {
+    if (stream->through_tls)
+        tls_finish(stream);
     flush(stream);
     if (stream->blocked)
         linger(stream);

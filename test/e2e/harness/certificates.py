@@ -74,7 +74,8 @@ class Authority:
 
     def _sign(self, subject, key, extensions, days=2, digest=SHA256):
         now = datetime.now(timezone.utc)
-        builder = x509.CertificateBuilder(self.subject, subject, key.public_key(), x509.random_serial_number())
+        serial = x509.random_serial_number()
+        builder = x509.CertificateBuilder(self.subject, subject, key.public_key(), serial)
         builder = builder.not_valid_before(now - timedelta(2)).not_valid_after(now + timedelta(days))
         for extension in extensions:
             builder = builder.add_extension(extension, isinstance(extension, x509.BasicConstraints))
