@@ -34,6 +34,12 @@ bool host_is_unix(const char *host);
 bool endpoint_unix(struct endpoint *endpoint, const char *directory, int port);
 /* False if `host` is not a numeric address. */
 bool endpoint_numeric(struct endpoint *endpoint, const char *host, int port);
+/* For a host of any kind. The endpoint is filled in only for HOST_USABLE. */
+enum host_form {
+    HOST_USABLE,
+    HOST_NEEDS_LOOKUP,
+    HOST_TOO_LONG,
+} endpoint_of_host(struct endpoint *endpoint, const char *host, int port);
 void endpoint_from(struct endpoint *endpoint, const struct sockaddr *address, int port);
 
 /* A Unix socket gets `unix_port`, the number in its name. */

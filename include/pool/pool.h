@@ -8,6 +8,10 @@
 #include "pool/sharing.h"
 #include "session/greetings.h"
 
+enum {
+    MAX_HOSTS = 64 /* in a list, so that a set of them is one word */
+};
+
 enum seat_state {
     SEAT_LOGIN,
     SEAT_IDLE,
@@ -79,8 +83,9 @@ struct pool {
     uint64_t starved_at;          /* when it last asked in vain */
     uint64_t room_reserved_until; /* for a connection outside its size */
     int budgeted;
-    int clients;
+    _Atomic int clients; /* read without it */
     uint64_t last_used;
+    bool has_admitted; /* a client, rather than only served logins */
 
     pthread_mutex_t lock; /* guards the rest; never held across I/O or a callback */
     int seats[SEAT_STATES];
@@ -90,6 +95,10 @@ struct pool {
     int spares_wanted;     /* to open though nobody waits */
     uint64_t yield_until;  /* until then, one connection is to make room for another pool */
     uint64_t ask_again_at; /* for room under the shared limits */
+    struct learnt_secret secret;
+    unsigned next_host;     /* in its entry's list */
+    uint64_t avoided_hosts; /* a bit for each that has failed lately */
+    uint64_t avoided_until;
     struct pool_failure {
         struct error *error; /* NULL if the last login succeeded */
         bool definite;       /* the server itself refused */
@@ -130,6 +139,8 @@ int pool_size_in_use(const struct pool *pool);
 /* When the first waiter came, or 0. Likewise. */
 uint64_t pool_oldest_wait(const struct pool *pool);
 
+bool pool_is_full(const struct pool *pool);
+
 bool pool_has_waiters(struct pool *pool);
 
 static inline bool pool_can_spare_express(const struct pool *pool)
@@ -164,7 +175,12 @@ void seat_enter(struct seat *seat, enum seat_state state);
 void seat_set_pin(struct seat *seat, bool pinned, bool evictable);
 /* The connection is gone. */
 void seat_vacate(struct seat *seat);
+/* Counts a connection from outside against the pool's size, if that has room. It is then SEAT_LOGIN. */
+bool seat_come_inside(struct seat *seat);
+void seat_make_obsolete(struct seat *seat);
 bool seat_is_obsolete(const struct seat *seat);
+/* An idle connection that is checked before its next use. */
+bool seat_needs_check(const struct seat *seat, uint64_t now);
 /* PAUSE, WAIT_CLOSE or a shutdown has waited pin_grace_period for this connection. */
 bool seat_grace_is_over(const struct seat *seat, uint64_t now);
 /* Whether the pool would close the connection if it were idle. */
@@ -173,6 +189,15 @@ bool seat_is_wanted_back(struct seat *seat, uint64_t now);
 struct pool_step seat_sweep(struct seat *seat, uint64_t now);
 /* Whether pins fill the pool while clients wait. If so, `evict` tells whether this one has to give way. */
 bool seat_pin_blocks(struct seat *seat, uint64_t now, bool *evict);
+
+/* Keeps a copy for logins to the server, unless the pool has a later one. From any thread. */
+void pool_learn_secret(struct pool *pool, const struct learnt_secret *secret);
+/* The caller frees its text. */
+struct learnt_secret pool_secret(struct pool *pool);
+
+/* The index of the host to dial next, among those of the entry's that are not in the set `tried`. */
+unsigned pool_choose_host(struct pool *pool, uint64_t tried, uint64_t now);
+void pool_avoid_host(struct pool *pool, unsigned index, uint64_t now);
 
 void pool_login_succeeded(struct pool *pool);
 void pool_login_failed(struct pool *pool, const struct error *error, uint64_t now);

@@ -17,12 +17,16 @@ struct database {
     uint64_t retargeted_at;              /* halted; when the entry last changed its server */
     uint64_t reconnected_at;             /* halted; when the generation last changed */
     uint64_t close_awaited_at;           /* halted; by the first WAIT_CLOSE since then, if that is later */
+    bool disabled;                       /* halted; to new clients */
     struct trust trust;
+    _Atomic int password_checks; /* logins to its server that try a client's password */
 
     struct list pools; /* these under the registry's lock */
     int clients;
+    int guests; /* logins that are using its pools to be authenticated */
     int servers;
     uint64_t last_used;
+    bool provisional; /* made from the fallback for guests, none of whom has been admitted */
 
     struct stats past;          /* the control thread's: of pools that are gone */
     struct stats_mark marks[2]; /* the control thread's: the start of the last period and of this one */
@@ -71,12 +75,27 @@ static inline const struct config_settings *configured(void)
 /* Since when the database hands out no server connections; 0 if it does. */
 uint64_t database_closed_since(const struct database *database);
 bool database_is_automatic(const struct database *database);
+/* The name's own entry, or else the fallback. NULL for the console, or if there is neither. */
+const struct config_database *registry_entry(const char *name);
 /* The name on the server. */
 const char *database_target(const struct database *database);
 
+/* What a login has shown of a user's password, where no file has it. */
+struct learnt_secret {
+    char *text; /* NULL for none */
+    uint64_t at;
+    bool accepted_by_server;
+};
+
 /* Counts an authenticated client in, creating what it needs. Returns NULL, and why, if it is refused. */
-struct pool *registry_admit(const char *name, const char *login_name, struct user **login,
-                            struct error *error);
+struct pool *registry_admit(const char *name, const char *login_name, const struct learnt_secret *secret,
+                            struct user **login, struct error *error);
+/* Counts a login in as a guest of this user's pool, whatever user the database forces. NULL if there is no
+ * such database. `on_demand` says that the name is the client's choice. */
+struct pool *registry_admit_guest(const char *name, const char *user, bool on_demand);
+/* The limit that one more console client would exceed, or NULL. */
+const char *registry_console_is_full(const char *login_name, int others, int others_by_that_name);
+/* `login` is NULL for a guest. */
 void registry_dismiss(struct pool *pool, struct user *login);
 
 /* The rest is for the control thread, with the workers halted unless it says otherwise. */

@@ -4,8 +4,13 @@
 #include "net/address.h"
 #include "net/stream.h"
 #include "pool/pool.h"
+#include "session/startup.h"
 #include "session/statement.h"
 #include "util/roster.h"
+
+enum {
+    CANCEL_KEY_SIZE = 8
+};
 
 enum client_state {
     CLIENT_LOGIN,     /* not yet authenticated */
@@ -14,6 +19,8 @@ enum client_state {
     CLIENT_ACTIVE,    /* its messages go to its server */
     CLIENT_RIDING,    /* its request is one of several on a server */
     CLIENT_FINISHING, /* its transaction is over, and the pooler is finding out what that left behind */
+    CLIENT_TUNNEL,    /* a replication connection, whose messages pass unread */
+    CLIENT_CANCELING, /* it has sent a cancel request, and waits for its socket to close */
     CLIENT_CONSOLE,
     CLIENT_CLOSED,
 };
@@ -38,8 +45,9 @@ struct client {
 
     uint32_t discarding; /* the rest of a message that is being dropped */
     uint32_t number;     /* in its worker's roster */
-    uint32_t cancel_secret;
     uint64_t id;
+    uint8_t cancel_key[CANCEL_KEY_SIZE]; /* all zeroes until it is greeted */
+    struct client *next_by_key;          /* under the lock of the keys */
     uint64_t connected_at;
     uint64_t request_at; /* when it last sent something */
     uint64_t active_at;  /* or last finished a transaction */
@@ -47,7 +55,10 @@ struct client {
     struct address local;
     struct sql_dialect dialect;
     uint8_t state;
+    uint8_t worker;
     uint8_t mode;                 /* the pool_mode at its login */
+    unsigned replication : 2;     /* enum replication */
+    bool long_key : 1;            /* it speaks protocol 3.2 */
     bool counted : 1;             /* against max_client_conn */
     bool skipping : 1;            /* the pooler has failed its request, so all up to a Sync is dropped */
     bool leaving : 1;             /* it will send nothing more */
@@ -64,6 +75,8 @@ extern _Atomic int client_count;
 /* For the log and the console. NULL while unknown. */
 const char *client_database_name(const struct client *client);
 const char *client_user_name(const struct client *client);
+/* Also while it waits for, or uses, a server to be looked up on. */
+bool client_is_authenticating(const struct client *client);
 /* The one that it holds or rides on, or NULL. */
 struct server *client_server(const struct client *client);
 /* When the query that it is waiting for began, or 0. */

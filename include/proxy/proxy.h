@@ -19,3 +19,19 @@ void proxy_prepare(const struct console_hooks *hooks);
 void proxy_start(void);
 /* For each thread: tells its clients that the process is ending, and closes every connection. */
 void proxy_stop(void);
+/* For each worker: closes the database's clients and servers. */
+void proxy_kill(const struct database *database);
+
+/* The rest is for the control thread. */
+
+/* Makes the server connections obsolete that reached `host` at an address which it no longer has. */
+void proxy_address_vanished(const char *host, const struct address *address);
+
+/* Cancel requests for a peer. */
+struct peer_load {
+    int waiting;
+    int connecting; /* among those in flight */
+    int in_flight;
+};
+
+struct peer_load proxy_peer_load(int peer_id);

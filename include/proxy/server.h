@@ -6,6 +6,7 @@
 #include "net/stream.h"
 #include "pool/pool.h"
 #include "session/copies.h"
+#include "session/startup.h"
 #include "util/roster.h"
 #include "wire/replies.h"
 
@@ -34,6 +35,7 @@ struct backend {
     bool dirty;              /* only a scrub makes it fit for another client */
     bool discarded;          /* DISCARD ALL has run since this was last cleared */
     bool used_temp;
+    bool unreset;              /* a session has had it, and server_reset_query may have left some of that */
     bool has_stray_statements; /* which only DEALLOCATE ALL removes */
 
     struct copies copies;
@@ -105,6 +107,8 @@ struct server {
     uint64_t id;
     uint32_t pid;
     uint32_t cancel_secret;
+    enum replication replication;
+    char *host; /* the one of its entry's hosts that was dialled; NULL if it has none */
     struct endpoint endpoint;
     struct address remote;
     struct address local;

@@ -4,10 +4,16 @@
 #include "session/settings.h"
 #include "wire/error.h"
 
+enum replication {
+    REPLICATION_NONE,
+    REPLICATION_PHYSICAL,
+    REPLICATION_LOGICAL,
+};
+
 struct startup {
     const char *user;     /* these point into the packet; NULL if absent or empty */
     const char *database; /* defaults to the user */
-    bool replication;
+    enum replication replication;
     const struct settings *settings;
     struct buffer extensions; /* terminated names of protocol extensions, none of which we know */
     uint32_t extension_count;

@@ -44,6 +44,8 @@ void put_parse(struct buffer *out, const char *name, struct bytes definition);
 void put_parse_text(struct buffer *out, const char *name, const char *sql);
 /* With no parameters, and results in text. */
 void put_bind(struct buffer *out, const char *portal, const char *statement);
+/* With one in text, unless that is NULL. */
+void put_bind_with(struct buffer *out, const char *portal, const char *statement, const char *parameter);
 void put_execute(struct buffer *out, const char *portal);
 /* Describe or Close, of a statement ('S') or a portal ('P'). */
 void put_target_message(struct buffer *out, char type, char kind, const char *name);

@@ -46,6 +46,13 @@ bool endpoint_numeric(struct endpoint *endpoint, const char *host, int port)
     return true;
 }
 
+enum host_form endpoint_of_host(struct endpoint *endpoint, const char *host, int port)
+{
+    if (host_is_unix(host))
+        return endpoint_unix(endpoint, host, port) ? HOST_USABLE : HOST_TOO_LONG;
+    return endpoint_numeric(endpoint, host, port) ? HOST_USABLE : HOST_NEEDS_LOOKUP;
+}
+
 struct address address_of(const struct endpoint *endpoint, int unix_port)
 {
     struct address address = {.family = (uint8_t)endpoint->address.ss_family, .port = (uint16_t)unix_port};

@@ -7,8 +7,6 @@
 #include "internal.h"
 #include "util/random.h"
 
-#define FIRST_RETRY_PAUSE MILLISECONDS(100)
-
 static void (*attendant)(struct lane *lane);
 static struct list waiting_lanes[MAX_WORKERS];
 
@@ -65,6 +63,7 @@ void pool_free(struct pool *pool)
     list_remove(&pool->starved_link);
     greetings_set_plain(&pool->greetings, NULL);
     free(pool->failure.error);
+    free_secret(pool->secret.text);
     free(pool);
 }
 
@@ -80,6 +79,11 @@ int pool_size_in_use(const struct pool *pool)
     for (int state = 0; state < SEAT_OUTSIDE; state++)
         count += pool->seats[state];
     return count;
+}
+
+bool pool_is_full(const struct pool *pool)
+{
+    return pool->limits.pool_size > 0 && pool_size_in_use(pool) >= pool->limits.pool_size;
 }
 
 uint64_t pool_oldest_wait(const struct pool *pool)
@@ -223,6 +227,24 @@ void seat_vacate(struct seat *seat)
         pool_call_lanes(pool);
 }
 
+bool seat_come_inside(struct seat *seat)
+{
+    struct pool *pool = seat->lane->pool;
+    pthread_mutex_lock(&pool->lock);
+    bool has_room = !pool_is_full(pool);
+    if (has_room) {
+        leave_state(seat);
+        pool->seats[seat->state = SEAT_LOGIN]++;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return has_room;
+}
+
+void seat_make_obsolete(struct seat *seat)
+{
+    seat->generation = seat->lane->pool->key.database->generation - 1;
+}
+
 bool seat_is_obsolete(const struct seat *seat)
 {
     return seat->generation != seat->lane->pool->key.database->generation;
@@ -235,52 +257,4 @@ bool seat_grace_is_over(const struct seat *seat, uint64_t now)
     if (since == 0 && seat_is_obsolete(seat) && database->close_awaited_at >= database->reconnected_at)
         since = database->close_awaited_at;
     return since != 0 && clock_since(now, since) >= configured()->pin_grace_period;
-}
-
-void pool_login_succeeded(struct pool *pool)
-{
-    pthread_mutex_lock(&pool->lock);
-    free(pool->failure.error);
-    pool->failure = (struct pool_failure){0};
-    pthread_mutex_unlock(&pool->lock);
-}
-
-void pool_login_failed(struct pool *pool, const struct error *error, uint64_t now)
-{
-    struct pool_failure *failure = &pool->failure;
-    pthread_mutex_lock(&pool->lock);
-    free(failure->error);
-    failure->error = error_copy(error);
-    /* A server that is starting or stopping may well answer in a moment. */
-    failure->definite = !error_is(error, SQLSTATE_CONNECTION_FAILURE) &&
-                        !error_is(error, SQLSTATE_CANNOT_CONNECT_NOW) &&
-                        !error_is(error, SQLSTATE_ADMIN_SHUTDOWN);
-    if (failure->count == 0)
-        failure->first_at = now;
-    failure->last_at = now;
-    /* Attempts that ran side by side count as one. */
-    if (now >= failure->retry_at) {
-        uint64_t pause = FIRST_RETRY_PAUSE << (failure->count < 20 ? failure->count : 20);
-        failure->retry_at =
-            now + (pause < configured()->server_login_retry ? pause : configured()->server_login_retry);
-        failure->count++;
-    }
-    pool->spares_wanted = 0;
-    pthread_mutex_unlock(&pool->lock);
-}
-
-void pool_retry_now(struct pool *pool)
-{
-    pthread_mutex_lock(&pool->lock);
-    pool->failure.retry_at = 0;
-    pool->ask_again_at = 0;
-    pthread_mutex_unlock(&pool->lock);
-}
-
-struct error *pool_failure(struct pool *pool)
-{
-    pthread_mutex_lock(&pool->lock);
-    struct error *error = pool->failure.error ? error_copy(pool->failure.error) : NULL;
-    pthread_mutex_unlock(&pool->lock);
-    return error;
 }

@@ -7,6 +7,8 @@
 
 /* A pool with neither clients nor connections is kept this long, with what it has learnt. */
 #define UNUSED_POOL_LIFE SECONDS(60)
+/* Anyone can make a guest, so what only guests have used goes soon. */
+#define PROVISIONAL_LIFE SECONDS(1)
 
 struct registry registry = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -34,16 +36,17 @@ const char *database_target(const struct database *database)
     return database->entry && database->entry->dbname ? database->entry->dbname : database->name;
 }
 
-static const struct config_database *entry_for(const struct config *config, const char *name)
+const struct config_database *registry_entry(const char *name)
 {
-    const struct config_database *entry = config_database(config, name);
-    return entry ? entry : config->fallback;
+    const struct config_database *entry = config_database(registry.config, name);
+    return entry || config_is_console(name) ? entry : registry.config->fallback;
 }
 
-struct database *registry_database(const char *name)
+/* A new one is provisional. */
+static struct database *database_named(const char *name)
 {
-    const struct config_database *entry = entry_for(registry.config, name);
-    if (entry == NULL || config_is_console(name))
+    const struct config_database *entry = registry_entry(name);
+    if (entry == NULL)
         return NULL;
     struct database *database;
     HASH_FIND_STR(registry.databases, name, database);
@@ -53,12 +56,22 @@ struct database *registry_database(const char *name)
     database = xcalloc(1, sizeof *database);
     database->name = xstrdup(name);
     database->entry = entry;
+    database->provisional = true;
     database->last_used = database->marks[0].time = database->marks[1].time = worker_now();
     trust_init(&database->trust);
     list_init(&database->pools);
     HASH_ADD_STR(registry.databases, name, database);
-    if (database_is_automatic(database))
+    return database;
+}
+
+struct database *registry_database(const char *name)
+{
+    struct database *database = database_named(name);
+    if (database == NULL)
+        return NULL;
+    if (database->provisional && database_is_automatic(database))
         log_write(LEVEL_LOG, "registered new auto-database: %s", name);
+    database->provisional = false;
     return database;
 }
 
@@ -88,9 +101,9 @@ static void configure_pool(struct pool *pool)
     pool->limits = config_pool_limits(registry.config, pool->key.database->entry, pool->key.user->name);
 }
 
-static struct pool *pool_for(struct database *database, struct user *login)
+static struct pool *pool_of(struct database *database, struct user *user)
 {
-    struct pool_key key = {database, database->entry->user ? user_named(database->entry->user) : login};
+    struct pool_key key = {database, user};
     struct pool *pool;
     HASH_FIND(hh, registry.pools, &key, sizeof key, pool);
     if (pool == NULL) {
@@ -104,10 +117,18 @@ static struct pool *pool_for(struct database *database, struct user *login)
     return pool;
 }
 
+static struct pool *pool_for(struct database *database, struct user *login)
+{
+    struct pool *pool = pool_of(database, database->entry->user ? user_named(database->entry->user) : login);
+    pool->has_admitted = true;
+    return pool;
+}
+
 static void top_up(struct pool *pool)
 {
     const struct config_database *entry = pool->key.database->entry;
-    if (pool->limits.min_pool_size == 0 || entry == NULL || (pool->clients == 0 && entry->user == NULL))
+    if (pool->limits.min_pool_size == 0 || entry == NULL || !pool->has_admitted ||
+        (pool->clients == 0 && entry->user == NULL))
         return;
     pthread_mutex_lock(&pool->lock);
     int missing = pool->limits.min_pool_size - pool_size_in_use(pool);
@@ -118,45 +139,77 @@ static void top_up(struct pool *pool)
         worker_post(0, &pool->lanes[0].called);
 }
 
-static const char *exceeded_limit(const struct database *database, const struct user *login)
+static const char *exceeded_limit(const struct config_database *entry, int database_clients,
+                                  const char *login_name, int user_clients)
 {
-    struct client_limits limits = config_client_limits(registry.config, database->entry, login->name);
-    if (limits.max_db_client_connections > 0 && database->clients >= limits.max_db_client_connections)
+    struct client_limits limits = config_client_limits(registry.config, entry, login_name);
+    if (limits.max_db_client_connections > 0 && database_clients >= limits.max_db_client_connections)
         return "client connections exceeded (max_db_client_connections)";
-    if (limits.max_user_client_connections > 0 && login->clients >= limits.max_user_client_connections)
+    if (limits.max_user_client_connections > 0 && user_clients >= limits.max_user_client_connections)
         return "client connections exceeded (max_user_client_connections)";
     return NULL;
+}
+
+const char *registry_console_is_full(const char *login_name, int others, int others_by_that_name)
+{
+    pthread_mutex_lock(&registry.lock);
+    const struct user *user;
+    HASH_FIND_STR(registry.users, login_name, user);
+    int user_clients = others_by_that_name + (user ? user->clients : 0);
+    pthread_mutex_unlock(&registry.lock);
+    return exceeded_limit(NULL, others, login_name, user_clients);
 }
 
 static void count_client(struct pool *pool, struct user *login, int change)
 {
     pool->clients += change;
-    pool->key.database->clients += change;
-    login->clients += change;
+    if (login != NULL) {
+        pool->key.database->clients += change;
+        login->clients += change;
+    } else {
+        pool->key.database->guests += change;
+    }
     pool->last_used = pool->key.database->last_used = worker_now();
 }
 
-struct pool *registry_admit(const char *name, const char *login_name, struct user **login,
-                            struct error *error)
+struct pool *registry_admit(const char *name, const char *login_name, const struct learnt_secret *secret,
+                            struct user **login, struct error *error)
 {
-    static _Thread_local char message[CONFIG_MAX_DATABASE_NAME + sizeof "no such database: "];
+    static _Thread_local char message[CONFIG_MAX_DATABASE_NAME + sizeof "database \"\" is disabled"];
     struct pool *pool = NULL;
     pthread_mutex_lock(&registry.lock);
     struct database *database = registry_database(name);
     if (database == NULL) {
         snprintf(message, sizeof message, "no such database: %s", name);
         *error = (struct error){.code = SQLSTATE_UNKNOWN_DATABASE, .message = message};
+    } else if (database->disabled) {
+        snprintf(message, sizeof message, "database \"%s\" is disabled", name);
+        *error = (struct error){.code = SQLSTATE_NOT_IN_PREREQUISITE_STATE, .message = message};
     } else {
         *login = user_named(login_name);
-        *error = (struct error){.code = SQLSTATE_TOO_MANY_CONNECTIONS,
-                                .message = exceeded_limit(database, *login)};
+        *error = (struct error){
+            .code = SQLSTATE_TOO_MANY_CONNECTIONS,
+            .message = exceeded_limit(database->entry, database->clients, login_name, (*login)->clients)};
     }
     if (error->message == NULL) {
         pool = pool_for(database, *login);
+        if (secret->text != NULL && pool->key.user == *login)
+            pool_learn_secret(pool, secret);
         count_client(pool, *login, 1);
         if (pool->clients == 1)
             top_up(pool);
     }
+    pthread_mutex_unlock(&registry.lock);
+    return pool;
+}
+
+struct pool *registry_admit_guest(const char *name, const char *user, bool on_demand)
+{
+    pthread_mutex_lock(&registry.lock);
+    struct database *database = on_demand ? database_named(name) : registry_database(name);
+    struct pool *pool = database ? pool_of(database, user_named(user)) : NULL;
+    if (pool != NULL)
+        count_client(pool, NULL, 1);
     pthread_mutex_unlock(&registry.lock);
     return pool;
 }
@@ -181,14 +234,16 @@ void database_reconnect(struct database *database)
     }
 }
 
-static void reconfigure_database(struct database *database, const struct config *config)
+static void reconfigure_database(struct database *database, bool same_tls)
 {
     const struct config_database *before = database->entry;
-    database->entry = entry_for(config, database->name);
+    database->entry = registry_entry(database->name);
     if (before == NULL && database->entry == NULL)
         return;
     if (before == NULL || database->entry == NULL || !config_same_target(before, database->entry)) {
         database->retargeted_at = worker_now();
+        database_reconnect(database);
+    } else if (!same_tls) {
         database_reconnect(database);
     }
 }
@@ -196,11 +251,12 @@ static void reconfigure_database(struct database *database, const struct config 
 void registry_configure(const struct config *config)
 {
     const struct config *before = registry.config;
+    bool same_tls = before == NULL || config_same_server_tls(before, config);
     registry.config = config;
     registry.configurations++;
     registry.has_idle_timeouts = false;
     for (struct database *database = registry.databases; database != NULL; database = database->hh.next)
-        reconfigure_database(database, config);
+        reconfigure_database(database, same_tls);
     for (struct user *user = registry.users; user != NULL; user = user->hh.next)
         configure_user(user);
     for (struct pool *pool = registry.pools; pool != NULL; pool = pool->hh.next) {
@@ -229,9 +285,10 @@ struct stats database_stats(const struct database *database)
 
 static bool database_has_expired(const struct database *database, uint64_t now)
 {
+    uint64_t life = database->provisional ? PROVISIONAL_LIFE : configured()->autodb_idle_timeout;
     return database->entry == NULL ||
-           (database_is_automatic(database) && database->clients == 0 && database->paused_at == 0 &&
-            clock_expired(now, database->last_used, configured()->autodb_idle_timeout));
+           (database_is_automatic(database) && database->clients + database->guests == 0 &&
+            database->paused_at == 0 && !database->disabled && clock_expired(now, database->last_used, life));
 }
 
 static bool pool_is_garbage(const struct pool *pool, uint64_t now)
@@ -239,9 +296,12 @@ static bool pool_is_garbage(const struct pool *pool, uint64_t now)
     const struct database *database = pool->key.database;
     if (pool->clients > 0 || pool->budgeted > 0 || pool->holds > 0)
         return false;
-    return database_has_expired(database, now) ||
-           (clock_since(now, pool->last_used) >= UNUSED_POOL_LIFE &&
-            (pool->limits.min_pool_size == 0 || database->entry->user == NULL));
+    if (database_has_expired(database, now))
+        return true;
+    if (!pool->has_admitted)
+        return clock_since(now, pool->last_used) >= PROVISIONAL_LIFE;
+    return clock_since(now, pool->last_used) >= UNUSED_POOL_LIFE &&
+           (pool->limits.min_pool_size == 0 || database->entry->user == NULL);
 }
 
 static bool database_is_garbage(const struct database *database, uint64_t now)
@@ -287,8 +347,10 @@ static void collect_pool(struct pool *pool)
 
 static void collect_database(struct database *database)
 {
-    log_write(LEVEL_WARNING, "dropping database '%s' as it does not exist anymore or inactive auto-database",
-              database->name);
+    if (!database->provisional)
+        log_write(LEVEL_WARNING,
+                  "dropping database '%s' as it does not exist anymore or inactive auto-database",
+                  database->name);
     HASH_REMOVE(registry.databases, database);
     trust_destroy(&database->trust);
     free(database->name);

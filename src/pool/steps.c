@@ -51,9 +51,28 @@ static bool is_oversized(const struct pool *pool)
     return limits->pool_size > 0 && size_to_remain(pool) - limits->reserve_pool_size > limits->pool_size;
 }
 
+/* A password that the pool has only learnt may have been changed since, and its clients must not lose their
+ * last connection over that. So that one stays until another has been opened. */
+static bool is_last_foothold(const struct pool *pool)
+{
+    return pool->secret.text != NULL && pool->clients > 0 &&
+           (size_to_remain(pool) - pool->seats[SEAT_LOGIN] <= 1 || pool->failure.definite);
+}
+
+static bool must_outlive_lifetime(struct pool *pool)
+{
+    if (!is_last_foothold(pool) || pool->limits.server_lifetime == 0 || pool->limits.pool_size == 1)
+        return false;
+    if (pool->seats[SEAT_LOGIN] == 0 && pool->spares_wanted == 0) {
+        pool->spares_wanted = 1;
+        worker_post(0, &pool->lanes[0].called);
+    }
+    return true;
+}
+
 static const char *reason_to_retire(const struct seat *seat, uint64_t now)
 {
-    const struct pool *pool = seat->lane->pool;
+    struct pool *pool = seat->lane->pool;
     if (pool->key.database->entry == NULL)
         return "database removed";
     if (database_closed_since(pool->key.database) != 0)
@@ -64,7 +83,7 @@ static const char *reason_to_retire(const struct seat *seat, uint64_t now)
         return "too many servers in the pool";
     if (now < pool->yield_until && seat->served)
         return "evicted";
-    return is_expired(seat, now) ? "server lifetime over" : NULL;
+    return is_expired(seat, now) && !must_outlive_lifetime(pool) ? "server lifetime over" : NULL;
 }
 
 static struct pool_step retire(struct seat *seat, const char *reason, uint64_t now)
@@ -86,7 +105,7 @@ bool seat_is_wanted_back(struct seat *seat, uint64_t now)
     return wanted;
 }
 
-static bool needs_check(const struct seat *seat, uint64_t now)
+bool seat_needs_check(const struct seat *seat, uint64_t now)
 {
     uint64_t delay = configured()->server_check_delay;
     return (delay == 0 ? !seat->checked : clock_since(now, seat->heard_at) >= delay) &&
@@ -121,11 +140,6 @@ static struct lane *neediest_lane(struct lane *own)
     return neediest;
 }
 
-static bool is_full(const struct pool *pool)
-{
-    return pool->limits.pool_size > 0 && pool_size_in_use(pool) >= pool->limits.pool_size;
-}
-
 static struct seat *next_idle_seat(struct lane *lane)
 {
     const struct waiter *first = list_first(&lane->waiters, struct waiter, link);
@@ -156,7 +170,7 @@ static struct pool_step use_idle_seat(struct lane *lane, uint64_t now)
         neediest->moving_in++;
         return (struct pool_step){.kind = STEP_MOVE, .seat = seat};
     }
-    if (needs_check(seat, now))
+    if (seat_needs_check(seat, now))
         return with_seat(STEP_CHECK, seat, NULL);
     struct pool_step step = with_seat(STEP_ASSIGN, seat, NULL);
     seat->is_awaited = false;
@@ -164,7 +178,7 @@ static struct pool_step use_idle_seat(struct lane *lane, uint64_t now)
     dequeue_locked(lane, step.waiter);
     const struct pool *pool = lane->pool;
     step.crowded = pool->waiting + (int)lane->sharing.followers > pool->seats[SEAT_IDLE] &&
-                   (is_full(pool) || pool->ask_again_at != 0 || pool->failure.error != NULL);
+                   (pool_is_full(pool) || pool->ask_again_at != 0 || pool->failure.error != NULL);
     return step;
 }
 
@@ -232,12 +246,13 @@ static bool may_try_login(const struct pool *pool, uint64_t now)
 }
 
 /* Drops the lock while it asks the budget. */
-static struct pool_step grow(struct pool *pool, uint64_t now)
+static struct pool_step grow(struct lane *lane, uint64_t now)
 {
-    bool from_reserve = is_full(pool);
+    struct pool *pool = lane->pool;
+    bool from_reserve = pool_is_full(pool);
     if (from_reserve && !may_use_reserve(pool, now))
         return (struct pool_step){0};
-    bool needed = is_short_of_connections(pool, now);
+    bool needed = lane->waiting > 0 && is_short_of_connections(pool, now);
     if (!(needed || (pool->spares_wanted > 0 && !from_reserve)) || !may_try_login(pool, now))
         return (struct pool_step){0};
 
@@ -277,8 +292,8 @@ struct pool_step pool_next_step(struct lane *lane, uint64_t now)
     struct pool_step step = use_idle_seat(lane, now);
     if (step.kind == STEP_NONE && lane->waiting > 0)
         step = refuse_waiter(lane, now);
-    if (step.kind == STEP_NONE && (pool->waiting > 0 || pool->spares_wanted > 0))
-        step = grow(pool, now);
+    if (step.kind == STEP_NONE && (lane->waiting > 0 || pool->spares_wanted > 0))
+        step = grow(lane, now);
     if (step.kind == STEP_NONE)
         call_idle_lanes(lane);
     pthread_mutex_unlock(&pool->lock);
@@ -294,9 +309,10 @@ struct pool_step seat_sweep(struct seat *seat, uint64_t now)
     if (reason != NULL)
         step = retire(seat, reason, now);
     else if (clock_expired(now, seat->used_at, configured()->server_idle_timeout) &&
-             size_to_remain(pool) > pool->limits.min_pool_size)
+             size_to_remain(pool) > pool->limits.min_pool_size &&
+             (size_to_remain(pool) > 1 || !is_last_foothold(pool)))
         step = with_seat(STEP_CLOSE, seat, "server idle timeout");
-    else if (configured()->server_check_delay > 0 && needs_check(seat, now))
+    else if (configured()->server_check_delay > 0 && seat_needs_check(seat, now))
         step = with_seat(STEP_CHECK, seat, NULL);
     pthread_mutex_unlock(&pool->lock);
     return step;

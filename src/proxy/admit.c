@@ -1,7 +1,7 @@
 /* An authenticated client joins its pool or the console, and is greeted. */
 #include <stdlib.h>
 
-#include "cancel.h"
+#include "cancel_key.h"
 #include "errand.h"
 #include "exchange.h"
 #include "link.h"
@@ -12,16 +12,11 @@
 static void send_greeting(struct client *client, const struct settings *reported)
 {
     client_report(client, reported);
-    struct buffer *out = client_output(client);
-    size_t mark = message_begin(out, 'K');
-    put_u32(out, cancel_pid(client));
-    put_u32(out, client->cancel_secret);
-    message_end(out, mark);
-    put_ready(out, 'I');
+    cancel_key_issue(client);
+    put_ready(client_output(client), 'I');
 }
 
-/* Takes over the greeting's references. */
-static void greet(struct client *client, struct greeting greeting)
+void login_greet(struct client *client, struct greeting greeting)
 {
     settings_replace(&client->startup, greeting.settings);
     settings_replace(&client->settings, settings_ref(greeting.settings));
@@ -34,7 +29,7 @@ static void greet(struct client *client, struct greeting greeting)
     client->state = CLIENT_IDLE;
 }
 
-void login_greet_console(struct client *client)
+static void greet_for_console(struct client *client)
 {
     static const struct setting fixed[] = {
         {"server_version", PGBOUNCER_VERSION "/bouncer"},
@@ -48,18 +43,50 @@ void login_greet_console(struct client *client)
     struct settings_builder builder = {0};
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         settings_add(&builder, fixed[i].name, fixed[i].value);
-    settings_add(&builder, APPLICATION_NAME, settings_get(client->startup, APPLICATION_NAME));
+    /* Its client_encoding is not among these, as the console converts nothing. */
+    static const char *const repeated[] = {APPLICATION_NAME, "DateStyle", "IntervalStyle", "TimeZone"};
+    for (size_t i = 0; i < COUNT_OF(repeated); i++) {
+        if (settings_get(client->startup, repeated[i]) != NULL)
+            settings_add(&builder, repeated[i], settings_get(client->startup, repeated[i]));
+    }
     const struct settings *reported = settings_build(&builder);
     send_greeting(client, reported);
     settings_unref(reported);
+}
+
+static const char *exceeded_console_limit(const struct client *client)
+{
+    const struct roster *roster = &client_rosters[worker_index];
+    int namesakes = 0;
+    const struct client *other;
+    for (uint32_t cursor = 0; (other = roster_next(roster, &cursor)) != NULL;)
+        namesakes += other != client && strcmp(other->login->user, client->login->user) == 0;
+    return registry_console_is_full(client->login->user, (int)roster->count - 1, namesakes);
+}
+
+void login_enter_console(struct client *client)
+{
+    const char *limit = client->login->admin ? NULL : exceeded_console_limit(client);
+    if (limit != NULL) {
+        client_fail_with(client, SQLSTATE_TOO_MANY_CONNECTIONS, limit);
+        return;
+    }
+    client->state = CLIENT_CONSOLE;
+    client->login->console = console->opened(client, client->login->admin);
+    greet_for_console(client);
 }
 
 static void admit_to_console(struct client *client)
 {
     struct login *login = client->login;
     login->admin = login->admin || name_list_contains(&configured()->admin_users, login->user);
-    if (login->admin || name_list_contains(&configured()->stats_users, login->user) ||
-        configured()->auth_type == AUTH_ANY)
+    free_secret(login->password);
+    login->password = NULL;
+    if (client->replication != REPLICATION_NONE)
+        client_fail_with(client, SQLSTATE_FEATURE_NOT_SUPPORTED,
+                         "the console does not take replication connections");
+    else if (login->admin || name_list_contains(&configured()->stats_users, login->user) ||
+             configured()->auth_type == AUTH_ANY)
         client_move_to_console(client);
     else
         client_fail_with(client, SQLSTATE_INVALID_AUTHORIZATION, "not allowed");
@@ -77,15 +104,26 @@ static bool greet_from_memory(struct client *client)
     struct greeting greeting;
     bool known = greetings_find(&client->lane->pool->greetings, client->startup, &greeting);
     if (known)
-        greet(client, greeting);
+        login_greet(client, greeting);
     return known;
+}
+
+/* A password in the clear that looks like a hash would be used as one. */
+static struct learnt_secret secret_for_server(const struct login *login)
+{
+    if (secret_kind(login->password) == SECRET_PLAIN)
+        return (struct learnt_secret){login->password, worker_now()};
+    bool was_found = login->looked_up_at != 0 && login->method != AUTH_PASSTHROUGH &&
+                     secret_kind(login->secret) != SECRET_NONE;
+    return (struct learnt_secret){was_found ? login->secret : NULL, login->looked_up_at};
 }
 
 static void admit_to_pool(struct client *client)
 {
     struct login *login = client->login;
     struct error error;
-    struct pool *pool = registry_admit(login->database, login->user, &client->user, &error);
+    struct learnt_secret secret = secret_for_server(login);
+    struct pool *pool = registry_admit(login->database, login->user, &secret, &client->user, &error);
     if (pool == NULL) {
         client->user = NULL;
         if (configured()->log_connections)
@@ -94,16 +132,15 @@ static void admit_to_pool(struct client *client)
         return;
     }
     client->lane = pool_lane(pool);
-    client->mode = (uint8_t)pool->limits.pool_mode;
+    client->mode = client->replication != REPLICATION_NONE ? POOL_SESSION : (uint8_t)pool->limits.pool_mode;
     client->settings = settings_ref(client->startup);
     client->has_backend_options = has_backend_options(client->startup);
     if (login->revealed_keys)
         pool_retry_now(pool);
 
     if (configured()->auth_type == AUTH_ANY && pool->key.database->entry->user == NULL) {
-        client_log(client, LEVEL_ERROR, "auth_type = any needs a forced user in the database's entry");
-        client_fail_with(client, SQLSTATE_CONFIG_FILE_ERROR, "bouncer config error");
-    } else if (!greet_from_memory(client)) {
+        authenticate_misconfigured(client, "auth_type=any requires forced user");
+    } else if (client->replication != REPLICATION_NONE || !greet_from_memory(client)) {
         exchange_begin(client);
         link_wait(client);
     }
@@ -111,8 +148,11 @@ static void admit_to_pool(struct client *client)
 
 void login_authenticated(struct client *client)
 {
+    client->login->step = LOGIN_PASSED;
     put_auth_request(client_output(client), AUTH_REQUEST_OK, bytes_of(""));
-    if (config_is_console(client->login->database))
+    if (client->login->missing_database != NULL)
+        client_fail(client, client->login->missing_database);
+    else if (config_is_console(client->login->database))
         admit_to_console(client);
     else if (registry.shutdown != SHUTDOWN_NONE && client->remote.family == AF_UNIX)
         client_fail_with(client, SQLSTATE_CANNOT_CONNECT_NOW, "pooler is shutting down");
@@ -120,15 +160,15 @@ void login_authenticated(struct client *client)
         admit_to_pool(client);
 }
 
-bool login_greet_unchecked(struct client *client)
+void login_greet_unchecked(struct client *client)
 {
     struct greeting greeting;
-    if (!greetings_guess(&client->lane->pool->greetings, client->startup, &greeting))
-        return false;
+    if (login_is_looking_up(client) || client->replication != REPLICATION_NONE ||
+        !greetings_guess(&client->lane->pool->greetings, client->startup, &greeting))
+        return;
     pool_dequeue(client->lane, &client->exchange->waiter);
-    greet(client, greeting);
+    login_greet(client, greeting);
     client_proceed(client);
-    return true;
 }
 
 static void on_parameters_tried(struct server *server)
@@ -139,7 +179,7 @@ static void on_parameters_tried(struct server *server)
         settings_replace(&greeting.settings, readback_settings(&client->exchange->readback, client->startup,
                                                                server_pool(server)->key.user->name));
     greetings_learn(&client->lane->pool->greetings, client->startup, greeting);
-    greet(client, greeting);
+    login_greet(client, greeting);
     settings_replace(&server->backend.held, prelude_wanted_settings(server, client));
     link_release(server);
     client_proceed(client);

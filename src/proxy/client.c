@@ -2,16 +2,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cancel_key.h"
 #include "connection.h"
 #include "exchange.h"
 #include "forward.h"
 #include "idle.h"
 #include "link.h"
 #include "login.h"
+#include "net/tls.h"
 #include "relay.h"
 #include "ride.h"
 #include "subscriptions.h"
-#include "util/random.h"
+#include "tunnel.h"
 
 /* How long the work of a client that has left may run on. PostgreSQL would finish it, and clients count on
  * that for a last short statement; a long one only holds a connection for nobody. */
@@ -26,20 +28,25 @@ uint64_t next_connection_id(void)
     return atomic_fetch_add_explicit(&last, 1, memory_order_relaxed) + 1;
 }
 
-struct client *client_find(uint32_t number, uint64_t id)
+struct client *client_find(struct client_ref ref)
 {
-    struct client *client = roster_get(&client_rosters[worker_index], number);
-    return client != NULL && client->id == id ? client : NULL;
+    struct client *client = roster_get(&client_rosters[worker_index], ref.number);
+    return client != NULL && client->id == ref.id ? client : NULL;
 }
 
 const char *client_database_name(const struct client *client)
 {
-    return client->lane ? client_database(client)->name : client->login ? client->login->database : NULL;
+    return client->login ? client->login->database : client->lane ? client_database(client)->name : NULL;
 }
 
 const char *client_user_name(const struct client *client)
 {
     return client->user ? client->user->name : client->login ? client->login->user : NULL;
+}
+
+bool client_is_authenticating(const struct client *client)
+{
+    return client->state != CLIENT_CANCELING && client->login != NULL && client->login->step != LOGIN_PASSED;
 }
 
 struct server *client_server(const struct client *client)
@@ -91,6 +98,8 @@ static void disconnect(struct client *client)
         ride_leave(client);
     if (state == CLIENT_CONSOLE)
         console->closed(client->login->console);
+    if (client->login != NULL)
+        login_abandon(client->login);
     client->state = CLIENT_CLOSED;
     if (client->server != NULL)
         link_abandon(client->server);
@@ -98,6 +107,7 @@ static void disconnect(struct client *client)
     subscriptions_drop(client);
     if (client->lane != NULL)
         registry_dismiss(client->lane->pool, client->user);
+    cancel_key_withdraw(client);
     client_count--;
     if (client->counted)
         registry.clients--;
@@ -120,16 +130,24 @@ void client_close(struct client *client, const char *reason)
     disconnect(client);
 }
 
-void client_fail(struct client *client, const struct error *error)
+void client_refuse(struct client *client, const char *reason, const struct error *error)
 {
     if (client->state == CLIENT_CLOSED)
         return;
-    log_closing(client, error->message);
+    log_closing(client, reason);
     if (configured()->log_pooler_errors)
-        client_log(client, LEVEL_WARNING, "pooler error: %s", error->message);
-    if (client_can_be_told(client))
+        client_log(client, LEVEL_WARNING, "pooler error: %s", reason);
+    if (client_can_be_told(client) && client->state != CLIENT_CANCELING)
         put_error(client_output(client), "FATAL", error);
     disconnect(client);
+}
+
+void client_fail(struct client *client, const struct error *error)
+{
+    if (client->state != CLIENT_CLOSED && login_is_looking_up(client))
+        auth_query_fail(client, error);
+    else
+        client_refuse(client, error->message, error);
 }
 
 void client_fail_with(struct client *client, const char *code, const char *message)
@@ -178,6 +196,8 @@ static bool take_input(struct client *client)
         return false;
     case CLIENT_ACTIVE:
         return forward_input(client);
+    case CLIENT_TUNNEL:
+        return tunnel_from_client(client);
     case CLIENT_CONSOLE:
         return console->input(client->login->console);
     default:
@@ -222,7 +242,13 @@ static void on_hung_up(struct stream *stream)
 static void on_ended(struct stream *stream, int error)
 {
     (void)error;
-    on_hung_up(stream);
+    struct client *client = client_of(stream);
+    if (client->state == CLIENT_LOGIN && stream_tls_failure(stream) != NULL) {
+        client_log(client, LEVEL_WARNING, "TLS handshake error: %s", stream_tls_failure(stream));
+        client_close(client, "TLS handshake error");
+    } else {
+        on_hung_up(stream);
+    }
 }
 
 static void on_drained(struct stream *stream)
@@ -237,11 +263,10 @@ static void on_arrived_at_console(struct task *task)
 {
     struct client *client = CONTAINER_OF(task, struct login, move)->client;
     client->number = roster_add(&client_rosters[worker_index], client);
+    client->worker = (uint8_t)worker_index;
     stream_attach(&client->stream);
-    client->state = CLIENT_CONSOLE;
-    client->login->console = console->opened(client, client->login->admin);
-    login_greet_console(client);
-    client_proceed(client);
+    login_enter_console(client);
+    login_resume(client);
 }
 
 void client_move_to_console(struct client *client)
@@ -274,7 +299,7 @@ void client_accept(int fd, const struct address *remote, const struct address *l
     struct client *client = xmalloc(sizeof *client);
     *client = (struct client){
         .number = roster_add(&client_rosters[worker_index], client),
-        .cancel_secret = random_u32(),
+        .worker = (uint8_t)worker_index,
         .id = next_connection_id(),
         .connected_at = worker_now(),
         .remote = *remote,

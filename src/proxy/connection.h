@@ -11,13 +11,27 @@ enum {
 
 extern const struct console_hooks *console;
 
+/* How another thread names a client, which may be gone by the time that its worker looks. */
+struct client_ref {
+    uint64_t id; /* 0 for nobody */
+    uint32_t number;
+    uint32_t worker;
+};
+
+static inline struct client_ref client_ref(const struct client *client)
+{
+    return (struct client_ref){client->id, client->number, client->worker};
+}
+
 uint64_t next_connection_id(void);
 
 void client_accept(int fd, const struct address *remote, const struct address *local);
 /* Lets the control thread take over an authenticated console client. */
 void client_move_to_console(struct client *client);
-/* NULL if that client has gone. */
-struct client *client_find(uint32_t number, uint64_t id);
+/* On its worker. NULL if it has gone. */
+struct client *client_find(struct client_ref ref);
+/* Like client_fail, with another reason in the log. */
+void client_refuse(struct client *client, const char *reason, const struct error *error);
 /* Tells the client of changes, and adopts the values. */
 void client_report(struct client *client, const struct settings *reported);
 /* The client's stream is between messages, so the pooler may write one of its own. */
@@ -40,9 +54,10 @@ static inline struct buffer *server_output(struct server *server)
 
 /* For a seat that the pool has granted. `options` go into the startup packet. */
 struct server *server_open(struct lane *lane, enum seat_state state, const struct settings *options);
-/* Closes the connection and opens another in its seat, for the same client. */
-struct server *server_replace(struct server *old, const struct settings *options);
+/* Closes the connection and opens another in its seat, for the same client or hub. */
+struct server *server_replace(struct server *old, const struct settings *options, const char *reason);
 void server_attach_socket(struct server *server, int fd);
+void server_take_input(struct server *server);
 /* Ends its client too, if that would lose anything. Safe to repeat; the memory lasts until the end of the
  * turn. */
 void server_close(struct server *server, const char *reason);

@@ -3,11 +3,35 @@
 #include <stdlib.h>
 
 #include "boarding.h"
+#include "link.h"
+#include "login.h"
 #include "upkeep.h"
 
 static struct server *server_in(const struct pool_step *step)
 {
     return CONTAINER_OF(step->seat, struct server, seat);
+}
+
+/* A replication client's role may have no right to an ordinary connection, so it gets its own at once. */
+static void open_server(struct lane *lane)
+{
+    struct waiter *first = list_first(&lane->waiters, struct waiter, link);
+    struct client *client = first ? waiting_client(first) : NULL;
+    if (client == NULL || client->replication == REPLICATION_NONE || login_is_looking_up(client)) {
+        server_open(lane, SEAT_LOGIN, NULL);
+        return;
+    }
+    pool_dequeue(lane, first);
+    link_assign(server_open(lane, SEAT_LOGIN, client->startup), client);
+}
+
+static void fail_waiter(struct client *client, const struct error *error)
+{
+    client->state = CLIENT_IDLE;
+    if (login_is_looking_up(client))
+        auth_query_found_no_server(client, error);
+    else
+        client_fail(client, error);
 }
 
 void dispatch_step(struct lane *lane, const struct pool_step *step)
@@ -28,11 +52,10 @@ void dispatch_step(struct lane *lane, const struct pool_step *step)
         server_close(server_in(step), step->reason);
         break;
     case STEP_OPEN:
-        server_open(lane, SEAT_LOGIN, NULL);
+        open_server(lane);
         break;
     case STEP_FAIL:
-        waiting_client(step->waiter)->state = CLIENT_IDLE;
-        client_fail(waiting_client(step->waiter), step->error);
+        fail_waiter(waiting_client(step->waiter), step->error);
         free(step->error);
         break;
     }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "wire/writer.h"
+
 void errand_begin(struct server *server, const struct errand *errand, void *context)
 {
     free(server->errand_error);
@@ -14,6 +16,19 @@ void errand_begin(struct server *server, const struct errand *errand, void *cont
 void errand_query(struct server *server, const char *sql, const struct row_taker *rows)
 {
     server_send_query(server, sql, FOR_ERRAND, rows);
+}
+
+void errand_query_with(struct server *server, const char *sql, const char *parameter,
+                       const struct row_taker *rows)
+{
+    struct buffer *out = server_output(server);
+    put_parse_text(out, "", sql);
+    put_bind_with(out, "", "", parameter);
+    put_execute(out, "");
+    for (const char *type = "PBE"; *type != '\0'; type++)
+        server_sent(server, *type, FOR_ERRAND, rows);
+    server_send_sync(server, FOR_ERRAND);
+    statement_replace(&server->backend.unnamed, NULL);
 }
 
 static void note_error(struct server *server, const struct error *error)

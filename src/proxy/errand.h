@@ -17,6 +17,9 @@ struct row_taker {
 void errand_begin(struct server *server, const struct errand *errand, void *context);
 /* `rows` may be NULL. */
 void errand_query(struct server *server, const char *sql, const struct row_taker *rows);
+/* With one parameter, as text. */
+void errand_query_with(struct server *server, const char *sql, const char *parameter,
+                       const struct row_taker *rows);
 /* The errand's context is the struct readback. */
 void errand_read_back(struct server *server);
 

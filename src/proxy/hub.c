@@ -8,7 +8,7 @@
 
 struct member {
     UT_hash_handle hh;
-    struct listener_address address;
+    struct client_ref address;
     const struct settings *channels;
 };
 
@@ -39,7 +39,7 @@ struct subscription_request {
     struct task task; /* its link also holds it in the hub's lists */
     struct pool *pool;
     char *encoding;
-    struct listener_address listener;
+    struct client_ref listener;
     const struct settings *channels;
     bool confirm;
     uint64_t made_at;
@@ -48,7 +48,7 @@ struct subscription_request {
 /* To some of one worker's clients. */
 struct delivery {
     struct task task;
-    struct buffer listeners; /* of struct listener_address */
+    struct buffer listeners; /* of struct client_ref */
     struct buffer notification;
     struct error *error; /* with neither, it confirms */
 };
@@ -62,9 +62,9 @@ static void on_delivery(struct task *task)
     struct delivery *delivery = CONTAINER_OF(task, struct delivery, task);
     struct reader listeners = reader_over(buffer_bytes(&delivery->listeners));
     while (listeners.left.size > 0) {
-        struct listener_address address;
+        struct client_ref address;
         memcpy(&address, reader_bytes(&listeners, sizeof address).data, sizeof address);
-        struct client *client = client_find(address.number, address.id);
+        struct client *client = client_find(address);
         if (client == NULL || client->subscriptions == NULL)
             continue;
         if (delivery->error != NULL)
@@ -84,7 +84,7 @@ struct mailing {
     struct delivery *deliveries[MAX_WORKERS];
 };
 
-static void mailing_add(struct mailing *mailing, struct listener_address address)
+static void mailing_add(struct mailing *mailing, struct client_ref address)
 {
     struct delivery **delivery = &mailing->deliveries[address.worker];
     if (*delivery == NULL)
@@ -159,7 +159,7 @@ static void set_listening(struct hub *hub, struct channel *channel, struct membe
     }
 }
 
-static void set_channels(struct hub *hub, struct listener_address address, const struct settings *channels)
+static void set_channels(struct hub *hub, struct client_ref address, const struct settings *channels)
 {
     struct member *member;
     HASH_FIND(hh, hub->members, &address.id, sizeof address.id, member);
@@ -306,6 +306,13 @@ static void advance(struct hub *hub)
         send_round(hub);
 }
 
+void hub_move(struct hub *hub, struct server *replacement)
+{
+    hub->server->hub = NULL;
+    hub->server = replacement;
+    replacement->hub = hub;
+}
+
 void hub_connected(struct hub *hub)
 {
     /* It is idle by nature. Servers before 14 have no such setting, and their error does no harm. */
@@ -342,7 +349,7 @@ static void on_request(struct task *task)
     advance(hub);
 }
 
-void hub_subscribe(struct pool *pool, const char *encoding, struct listener_address listener,
+void hub_subscribe(struct pool *pool, const char *encoding, struct client_ref listener,
                    const struct settings *channels, bool confirm)
 {
     struct subscription_request *request = xmalloc(sizeof *request);

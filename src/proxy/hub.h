@@ -5,18 +5,13 @@
 #include "connection.h"
 #include "wire/reader.h"
 
-struct listener_address {
-    uint64_t id;
-    uint32_t number;
-    uint32_t worker;
-};
-
 /* From any worker: the client is to have exactly these channels, named in hexadecimal. With `confirm`, the
  * change is made and confirmed once every notification committed so far has been passed on. */
-void hub_subscribe(struct pool *pool, const char *encoding, struct listener_address listener,
+void hub_subscribe(struct pool *pool, const char *encoding, struct client_ref listener,
                    const struct settings *channels, bool confirm);
 
 /* For a hub's server. */
+void hub_move(struct hub *hub, struct server *replacement);
 void hub_connected(struct hub *hub);
 void hub_notified(struct hub *hub, const struct message *notification);
 void hub_lost(struct hub *hub, const struct error *error);

@@ -3,6 +3,7 @@
 #include "cancel.h"
 #include "login.h"
 #include "prelude.h"
+#include "tunnel.h"
 #include "upkeep.h"
 
 void link_wait_again(struct client *client)
@@ -45,15 +46,23 @@ void link_start(struct server *server)
     exchange->linked_at = worker_now();
     if (server->in_session)
         return;
+    if (client->replication != REPLICATION_NONE && !login_is_looking_up(client)) {
+        tunnel_start(server);
+        return;
+    }
 
     const struct settings *options;
     if (prelude_is_impossible(server, &options))
-        server = server_replace(server, options);
+        server = server_replace(server, options, "its client needs a new backend");
     settings_unref(options);
     if (server->state != SERVER_READY)
         return;
 
     seat_enter(&server->seat, SEAT_ACTIVE);
+    if (login_is_looking_up(client)) {
+        auth_query_send(server);
+        return;
+    }
     if (client->login != NULL) {
         login_try_parameters(client);
         return;
@@ -138,6 +147,12 @@ void link_release(struct server *server)
 
 void link_abandon(struct server *server)
 {
+    if (server->replication != REPLICATION_NONE) {
+        server->in_mid_request = true;
+        link_detach(server);
+        server_close(server, "replication client was closed");
+        return;
+    }
     const struct exchange *exchange = server->client->exchange;
     uint32_t effects = exchange ? exchange->effects : 0;
     bool running = server->replies.count > 0 && server->errand == NULL;
@@ -146,7 +161,7 @@ void link_abandon(struct server *server)
                     server->streaming == 0 && (exchange == NULL || exchange->streaming == 0);
     server->in_mid_request = !in_order;
     if (running && server->state == SERVER_READY)
-        cancel_query(server, -1);
+        cancel_query(server);
     relay_drop_all(server);
     backend_note_effects(&server->backend, effects);
     /* Nothing will be read back. */

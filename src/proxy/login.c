@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cancel.h"
-#include "session/startup.h"
+#include "net/tls.h"
 #include "wire/writer.h"
 
 /* PostgreSQL's own limits. */
@@ -13,6 +13,9 @@ enum {
     MAX_STARTUP_SIZE = 10000,
     MAX_AUTH_MESSAGE_SIZE = 65535,
 };
+
+/* No startup packet is long enough to begin with this byte. */
+#define TLS_HANDSHAKE_RECORD 0x16
 
 static struct list logins[MAX_WORKERS];
 
@@ -25,7 +28,7 @@ static struct list *own_logins(void)
 
 static void time_out(struct client *client)
 {
-    struct error *failure = client->lane ? pool_failure(client->lane->pool) : NULL;
+    struct error *failure = client->user ? pool_failure(client->lane->pool) : NULL;
     if (client->lane != NULL)
         client_fail(client, &(struct error){.code = SQLSTATE_CONNECTION_FAILURE,
                                             .message = "client_login_timeout (server down)",
@@ -49,7 +52,20 @@ void login_begin(struct client *client)
 {
     client->login = xcalloc(1, sizeof *client->login);
     client->login->client = client;
+    list_init(&client->login->passthrough_link);
     list_append(own_logins(), &client->login->link);
+}
+
+void login_abandon(struct login *login)
+{
+    external_abandon(login);
+    passthrough_forget(login);
+}
+
+void login_resume(struct client *client)
+{
+    if (!client->stream.detached)
+        client_proceed(client);
 }
 
 void login_free(struct client *client)
@@ -61,6 +77,9 @@ void login_free(struct client *client)
     scram_server_free(&login->scram);
     scram_keys_wipe(&login->keys);
     free_secret(login->secret);
+    free_secret(login->password);
+    free(login->missing_database);
+    config_release(login->config);
     free(login->user);
     free(login->database);
     free(login);
@@ -89,11 +108,12 @@ static const struct settings *with_client_host(const struct client *client, cons
 
 static void negotiate(struct client *client, uint32_t version, const struct startup *startup)
 {
-    if (version == PROTOCOL_3_0 && startup->extension_count == 0)
+    client->long_key = version >= PROTOCOL_3_2;
+    if (version <= PROTOCOL_3_2 && startup->extension_count == 0)
         return;
     struct buffer *out = client_output(client);
     size_t mark = message_begin(out, 'v');
-    put_u32(out, PROTOCOL_3_0);
+    put_u32(out, client->long_key ? PROTOCOL_3_2 : version);
     put_u32(out, startup->extension_count);
     buffer_append_bytes(out, buffer_bytes(&startup->extensions));
     message_end(out, mark);
@@ -107,24 +127,40 @@ static bool count_in(struct client *client)
     return ++registry.clients <= configured()->max_client_conn;
 }
 
+static void log_attempt(const struct client *client)
+{
+    static const char *const kinds[] = {
+        [REPLICATION_NONE] = "no", [REPLICATION_PHYSICAL] = "yes", [REPLICATION_LOGICAL] = "database"};
+    char tls[TLS_TEXT_SIZE];
+    if (configured()->log_connections)
+        client_log(client, LEVEL_LOG, "login attempt: db=%s user=%s tls=%s replication=%s",
+                   client->login->database, client->login->user,
+                   stream_is_encrypted(&client->stream) ? stream_tls_describe(&client->stream, tls) : "no",
+                   kinds[client->replication]);
+}
+
+static bool lacks_required_tls(const struct client *client)
+{
+    return configured()->client_tls_sslmode >= SSLMODE_REQUIRE && client->remote.family != AF_UNIX &&
+           !stream_is_encrypted(&client->stream);
+}
+
 static void begin_session(struct client *client, uint32_t version, const struct startup *startup)
 {
     struct login *login = client->login;
-    if (strlen(startup->user) > CONFIG_MAX_USER_NAME) {
-        client_fail_with(client, SQLSTATE_INVALID_AUTHORIZATION, "username too long");
-        return;
-    }
-    login->user = xstrdup(startup->user);
+    login->user = xmemdup(startup->user, strnlen(startup->user, CONFIG_MAX_USER_NAME));
     /* PostgreSQL cuts a long name short too. */
     login->database = xmemdup(startup->database, strnlen(startup->database, CONFIG_MAX_DATABASE_NAME));
+    client->replication = startup->replication;
     client->startup = configured()->application_name_add_host ? with_client_host(client, startup->settings)
                                                               : settings_ref(startup->settings);
-    if (configured()->log_connections)
-        client_log(client, LEVEL_LOG, "login attempt: db=%s user=%s tls=no replication=%s", login->database,
-                   login->user, startup->replication ? "yes" : "no");
-
-    if (startup->replication) {
-        client_fail_with(client, SQLSTATE_FEATURE_NOT_SUPPORTED, "replication connections are not supported");
+    log_attempt(client);
+    if (strlen(startup->user) > CONFIG_MAX_USER_NAME) {
+        if (configured()->log_connections)
+            client_log(client, LEVEL_LOG, "login failed: db=%s user=%s", login->database, login->user);
+        client_fail_with(client, SQLSTATE_INVALID_AUTHORIZATION, "username too long");
+    } else if (lacks_required_tls(client)) {
+        client_fail_with(client, SQLSTATE_INVALID_AUTHORIZATION, "SSL required");
     } else if (!count_in(client)) {
         client_fail_with(client, SQLSTATE_TOO_MANY_CONNECTIONS,
                          "no more connections allowed (max_client_conn)");
@@ -134,92 +170,122 @@ static void begin_session(struct client *client, uint32_t version, const struct 
     }
 }
 
-static void refuse_encryption(struct client *client, struct bytes packet, bool *refused,
-                              const char *too_early)
+static bool offers_tls(const struct client *client)
 {
-    if (stream_input(&client->stream).size > packet.size)
-        client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION, too_early);
-    else if (*refused)
-        client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION, "encryption was requested twice");
-    else
-        put_byte(client_output(client), 'N');
-    *refused = true;
+    return configured()->client_tls_sslmode != SSLMODE_DISABLE && client->remote.family != AF_UNIX;
 }
 
+/* Bytes behind the request were sent in the clear, perhaps by someone else. */
+static void answer_encryption_request(struct client *client, bool *asked, bool accept, const char *too_early)
+{
+    if (stream_input(&client->stream).size > 0) {
+        client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION, too_early);
+    } else if (*asked || stream_is_encrypted(&client->stream)) {
+        client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION, "encryption was requested twice");
+    } else {
+        put_byte(client_output(client), accept ? 'S' : 'N');
+        if (accept)
+            stream_accept_tls(&client->stream, false);
+    }
+    *asked = true;
+}
+
+static void take_parameters(struct client *client, uint32_t version, struct bytes body)
+{
+    struct startup startup;
+    struct error error;
+    if (startup_parse(&startup, body, is_ignored, &error))
+        begin_session(client, version, &startup);
+    else
+        client_fail(client, &error);
+    startup_free(&startup);
+}
+
+/* The packet has been taken out of the input. */
 static void handle_startup_packet(struct client *client, struct bytes packet)
 {
     struct reader reader = reader_over(packet);
     reader_u32(&reader);
     uint32_t version = reader_u32(&reader);
-    if (version == SSL_REQUEST_CODE) {
-        refuse_encryption(client, packet, &client->login->refused_ssl,
-                          "received unencrypted data after SSL request");
-    } else if (version == GSS_REQUEST_CODE) {
-        refuse_encryption(client, packet, &client->login->refused_gss,
-                          "received unencrypted data after GSSAPI encryption request");
-    } else if (version == CANCEL_REQUEST_CODE) {
+    if (version == SSL_REQUEST_CODE)
+        answer_encryption_request(client, &client->login->asked_for_ssl, offers_tls(client),
+                                  "received unencrypted data after SSL request");
+    else if (version == GSS_REQUEST_CODE)
+        answer_encryption_request(client, &client->login->asked_for_gss, false,
+                                  "received unencrypted data after GSSAPI encryption request");
+    else if (version == CANCEL_REQUEST_CODE)
         cancel_requested(client, reader.left);
-    } else if (version >> 16 != PROTOCOL_3_0 >> 16) {
+    else if (version >> 16 == PROTOCOL_3_0 >> 16)
+        take_parameters(client, version, reader.left);
+    else if (version >> 16 == 2)
+        client_fail_with(client, SQLSTATE_FEATURE_NOT_SUPPORTED, "old V2 protocol not supported");
+    else
         client_fail_with(client, SQLSTATE_FEATURE_NOT_SUPPORTED,
-                         version >> 16 == 2 ? "old V2 protocol not supported"
-                                            : "unsupported frontend protocol");
-    } else {
-        struct startup startup;
-        struct error error;
-        if (startup_parse(&startup, reader.left, is_ignored, &error))
-            begin_session(client, version, &startup);
-        else
-            client_fail(client, &error);
-        startup_free(&startup);
-    }
+                         "bad packet header: unsupported frontend protocol");
 }
 
-/* These return how much input they used: 0 if they need more, or closed the client. */
-
-static size_t take_startup_packet(struct client *client, struct bytes input)
+static bool opens_with_tls(const struct client *client, struct bytes input)
 {
+    const struct login *login = client->login;
+    return input.size > 0 && input.data[0] == TLS_HANDSHAKE_RECORD && !login->asked_for_ssl &&
+           !login->asked_for_gss && offers_tls(client);
+}
+
+/* These return false if they need more input. */
+
+static bool take_startup_packet(struct client *client, struct bytes input)
+{
+    if (opens_with_tls(client, input)) {
+        client->login->asked_for_ssl = true;
+        stream_accept_tls(&client->stream, true);
+        return false;
+    }
     if (input.size < sizeof(uint32_t))
-        return 0;
+        return false;
     size_t size = load_u32(input.data);
     if (size < 2 * sizeof(uint32_t) || size > MAX_STARTUP_SIZE) {
         client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION,
                          "bad packet header: invalid length of startup packet");
-        return 0;
+        return true;
     }
     if (input.size < size)
-        return 0;
-    handle_startup_packet(client, bytes_first(input, size));
-    return size;
+        return false;
+    char packet[MAX_STARTUP_SIZE];
+    memcpy(packet, input.data, size);
+    stream_consume(&client->stream, size);
+    handle_startup_packet(client, (struct bytes){packet, size});
+    return true;
 }
 
-static size_t take_auth_message(struct client *client, struct bytes input)
+static bool take_auth_message(struct client *client, struct bytes input)
 {
     struct message message;
     if (!message_peek(input, &message))
-        return 0;
+        return false;
     if (message.type == 'X') {
         client_close(client, "client close request");
     } else if (message.type != 'p' || !message_valid(&message, MAX_AUTH_MESSAGE_SIZE)) {
         client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION,
                          "bad packet header: expected a password response");
     } else if (message_complete(&message)) {
-        authenticate_message(client, message_body(&message));
+        passwords_take_message(client, message_body(&message));
         explicit_bzero((char *)message.bytes.data, message.size);
-        return message.size;
+        stream_consume(&client->stream, message.size);
+    } else {
+        return false;
     }
-    return 0;
+    return true;
 }
 
 bool login_input(struct client *client)
 {
     while (client->state == CLIENT_LOGIN && !client->stream.detached &&
-           client->login->step != LOGIN_COMPUTING) {
+           client->login->step <= LOGIN_SASL_FINAL) {
         struct bytes input = stream_input(&client->stream);
-        size_t used = client->login->step == LOGIN_STARTUP ? take_startup_packet(client, input)
-                                                           : take_auth_message(client, input);
-        if (used == 0)
+        bool went_on = client->login->step == LOGIN_STARTUP ? take_startup_packet(client, input)
+                                                            : take_auth_message(client, input);
+        if (!went_on)
             return true;
-        stream_consume(&client->stream, used);
     }
     return false;
 }

@@ -3,6 +3,7 @@
 
 #include "auth/scram.h"
 #include "auth/secret.h"
+#include "config/hba.h"
 #include "connection.h"
 
 struct login {
@@ -10,42 +11,98 @@ struct login {
     struct list link; /* among its worker's logins, oldest first */
     enum login_step {
         LOGIN_STARTUP,
-        LOGIN_PASSWORD,
+        LOGIN_PASSWORD, /* these four wait for the client's answer */
         LOGIN_MD5,
         LOGIN_SASL_FIRST,
         LOGIN_SASL_FINAL,
-        LOGIN_COMPUTING, /* on the thread pool */
+        LOGIN_LOOKING_UP, /* as a guest of auth_user's pool */
+        LOGIN_CHECKING,   /* on another thread, or with a server */
+        LOGIN_PASSED,
     } step;
-    bool refused_ssl;
-    bool refused_gss;
+    bool asked_for_ssl;
+    bool asked_for_gss;
     char *user;
     char *database;
-    char *secret; /* NULL for an unknown user */
+
+    enum auth_type method;
+    const struct config *config;    /* that it began under; it keeps the next alive */
+    const struct hba_method *rule;  /* that chose the method, if one did */
+    char *secret;                   /* NULL for an unknown user */
+    uint64_t looked_up_at;          /* if auth_query was asked for that */
+    struct error *missing_database; /* on the server, which only an authenticated client may learn */
+    char *password;                 /* in the clear, while it is being checked and if the server needs it */
     uint8_t md5_salt[MD5_SALT_SIZE];
     struct scram_keys keys;
     struct scram_server scram;
     bool revealed_keys; /* that may let a failing pool log in */
+    struct external_check *external;
+    struct list passthrough_link;
+    struct database *passthrough_database; /* while it counts among that one's password_checks */
 
     bool admin; /* these for a console client */
     void *console;
     struct task move;
 };
 
+static inline bool login_is_looking_up(const struct client *client)
+{
+    return client->login != NULL && client->login->step == LOGIN_LOOKING_UP;
+}
+
 void login_begin(struct client *client);
 /* Returns whether it needs more input. */
 bool login_input(struct client *client);
+/* Stops what is under way for a client that is closing. */
+void login_abandon(struct login *login);
 void login_free(struct client *client);
 /* Enforces client_login_timeout. */
 void logins_sweep(uint64_t now);
+/* Goes on with the client's input, after a step that took it elsewhere. */
+void login_resume(struct client *client);
 
-/* authenticate.c: ends in login_authenticated or closes the client. */
+/* authenticate.c: each of these ends in login_authenticated or closes the client. */
 void authenticate_begin(struct client *client);
-void authenticate_message(struct client *client, struct bytes body);
+/* Once the secret is known, or known to be missing. */
+void authenticate_by_method(struct client *client);
+/* Tells the client no more than that its method failed, and the log the cause. */
+void authenticate_refuse(struct client *client, const char *format, ...) PRINTF_LIKE(2);
+/* For a fault in the configuration, which the log gets. */
+void authenticate_misconfigured(struct client *client, const char *format, ...) PRINTF_LIKE(2);
+
+/* passwords.c */
+void passwords_begin(struct client *client);
+void passwords_take_message(struct client *client, struct bytes body);
+
+/* external.c: PAM and LDAP, on `login->password`, and the system's name for a Unix socket's peer. */
+void external_check_password(struct client *client);
+void external_check_peer(struct client *client);
+void external_abandon(struct login *login);
+
+/* auth_query.c */
+void auth_query_begin(struct client *client);
+void auth_query_send(struct server *server);
+/* These close the client without passing on what it must not learn; the second may find another way. */
+void auth_query_fail(struct client *client, const struct error *error);
+void auth_query_found_no_server(struct client *client, const struct error *error);
+/* Whether a name that auth_query does not know has to look like one with a SCRAM secret. */
+bool auth_query_finds_scram(void);
+
+/* passthrough.c: `login->password` is checked by logging in to the server. */
+void passthrough_check(struct client *client);
+/* The client whose password the server's login is trying, or NULL. */
+struct client *passthrough_client(const struct server *server);
+/* Returns whether the server goes on to join its pool. */
+bool passthrough_passed(struct server *server);
+void passthrough_forget(struct login *login);
+void passthrough_serve_queue(void);
 
 /* admit.c */
 void login_authenticated(struct client *client);
-void login_greet_console(struct client *client);
+/* Takes over the greeting's references. */
+void login_greet(struct client *client, struct greeting greeting);
+/* Once it has moved to the control thread. */
+void login_enter_console(struct client *client);
 /* For a client that waited for a server to try its startup parameters on. */
 void login_try_parameters(struct client *client);
-/* Greets it without that. Returns false if nothing is known of its server yet. */
-bool login_greet_unchecked(struct client *client);
+/* Greets it without that, if it can be. */
+void login_greet_unchecked(struct client *client);

@@ -81,7 +81,7 @@ static void scrub(struct server_script *script)
     }
     script_scrub(&script->script);
     settings_replace(&backend->held, NULL);
-    backend->dirty = backend->has_stray_statements = false;
+    backend->dirty = backend->unreset = backend->has_stray_statements = false;
     backend->sequence_owner = 0;
 }
 

@@ -1,3 +1,5 @@
+#include <strings.h>
+
 #include "connection.h"
 #include "dispatch.h"
 #include "net/listener.h"
@@ -18,17 +20,56 @@ void proxy_start(void)
     listeners_start(client_accept);
 }
 
+static struct client *next_client(uint32_t *cursor)
+{
+    return roster_next(&client_rosters[worker_index], cursor);
+}
+
+static struct server *next_server(unsigned worker, uint32_t *cursor)
+{
+    return worker < worker_count ? roster_next(&server_rosters[worker], cursor) : NULL;
+}
+
 void proxy_stop(void)
 {
     struct client *client;
-    for (uint32_t cursor = 0; (client = roster_next(&client_rosters[worker_index], &cursor)) != NULL;) {
-        if (client_can_be_told(client))
+    for (uint32_t cursor = 0; (client = next_client(&cursor)) != NULL;) {
+        if (client_can_be_told(client) && client->state != CLIENT_CANCELING)
             put_error(client_output(client), "FATAL",
                       &(struct error){.code = SQLSTATE_ADMIN_SHUTDOWN, .message = "server shutting down"});
         client_close(client, NULL);
     }
     struct server *server;
-    for (uint32_t cursor = 0; worker_index < worker_count &&
-                              (server = roster_next(&server_rosters[worker_index], &cursor)) != NULL;)
+    for (uint32_t cursor = 0; (server = next_server(worker_index, &cursor)) != NULL;)
         server_close(server, "pooler is shutting down");
+}
+
+void proxy_kill(const struct database *database)
+{
+    static const struct error killed = {.code = SQLSTATE_ADMIN_SHUTDOWN, .message = "database removed"};
+    struct client *client;
+    for (uint32_t cursor = 0; (client = next_client(&cursor)) != NULL;) {
+        if (client->lane != NULL && client_database(client) == database)
+            client_fail(client, &killed);
+    }
+    struct server *server;
+    for (uint32_t cursor = 0; (server = next_server(worker_index, &cursor)) != NULL;) {
+        if (server_pool(server)->key.database == database)
+            server_fail(server, &killed);
+    }
+}
+
+void proxy_address_vanished(const char *host, const struct address *address)
+{
+    workers_halt(NULL);
+    for (unsigned worker = 0; worker < worker_count; worker++) {
+        struct server *server;
+        for (uint32_t cursor = 0; (server = next_server(worker, &cursor)) != NULL;) {
+            if (server->host != NULL && strcasecmp(server->host, host) == 0 &&
+                server->remote.family == address->family &&
+                memcmp(server->remote.ip, address->ip, sizeof address->ip) == 0)
+                seat_make_obsolete(&server->seat);
+        }
+    }
+    workers_resume();
 }

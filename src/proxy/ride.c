@@ -124,7 +124,7 @@ static void revoke_standing(const struct client *client)
 
 static void give_up(struct server *server, const char *reason)
 {
-    cancel_query(server, -1);
+    cancel_query(server);
     server_close(server, reason);
 }
 

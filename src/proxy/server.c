@@ -8,6 +8,7 @@
 #include "link.h"
 #include "ride.h"
 #include "server_login.h"
+#include "tunnel.h"
 #include "wire/writer.h"
 
 struct roster server_rosters[MAX_WORKERS];
@@ -55,6 +56,7 @@ void server_reap(struct server *server)
     backend_free(&server->backend);
     replies_free(&server->replies);
     free(server->errand_error);
+    free(server->host);
     free(server);
 }
 
@@ -111,8 +113,9 @@ static void disconnect(struct server *server, const char *reason)
         task_init(&server->task, on_never_opened);
         worker_defer(&server->task);
     } else {
-        /* Whatever a client still had on its way must not run. */
-        buffer_free(&server->stream.out);
+        /* Whatever a client still had on its way must not run. A standby's last word must, and is safe. */
+        if (server->replication == REPLICATION_NONE)
+            buffer_free(&server->stream.out);
         if (at_rest)
             put_empty_message(server_output(server), 'X');
         stream_close(&server->stream);
@@ -160,20 +163,28 @@ void server_close(struct server *server, const char *reason)
     server_fail(server, &(struct error){.code = SQLSTATE_CONNECTION_FAILURE, .message = reason});
 }
 
-static void on_input(struct stream *stream)
+void server_take_input(struct server *server)
 {
-    struct server *server = server_of(stream);
     if (server->state == SERVER_LOGIN)
         server_login_input(server);
+    else if (server->client != NULL && server->client->state == CLIENT_TUNNEL)
+        tunnel_from_server(server);
     else
         relay_input(server);
+}
+
+static void on_input(struct stream *stream)
+{
+    server_take_input(server_of(stream));
 }
 
 static void on_ended(struct stream *stream, int error)
 {
     struct server *server = server_of(stream);
     if (server->state == SERVER_LOGIN)
-        server_login_broken(server, error);
+        dial_broken(server, error);
+    else if (server->client != NULL && server->client->state == CLIENT_TUNNEL)
+        client_close(server->client, "server closed the replication connection");
     else
         server_close(server, "server conn crashed?");
 }
@@ -182,7 +193,7 @@ static void on_drained(struct stream *stream)
 {
     struct server *server = server_of(stream);
     if (server->state == SERVER_LOGIN)
-        server_login_connected(server);
+        dial_connected(server);
     else if (server->client != NULL)
         client_proceed(server->client);
 }
@@ -209,16 +220,20 @@ struct server *server_open(struct lane *lane, enum seat_state state, const struc
     return server;
 }
 
-struct server *server_replace(struct server *old, const struct settings *options)
+struct server *server_replace(struct server *old, const struct settings *options, const char *reason)
 {
+    if (old->seat.state != SEAT_OUTSIDE)
+        seat_enter(&old->seat, SEAT_LOGIN);
+    struct server *server = server_open(old->seat.lane, old->seat.state, options);
     struct client *client = old->client;
-    struct lane *lane = old->seat.lane;
-    link_detach(old);
-    seat_enter(&old->seat, SEAT_LOGIN);
+    if (client != NULL) {
+        link_detach(old);
+        server->client = client;
+        client->server = server;
+    }
+    if (old->hub != NULL)
+        hub_move(old->hub, server);
     old->has_seat = false;
-    server_close(old, "its client needs a new backend");
-    struct server *server = server_open(lane, SEAT_LOGIN, options);
-    server->client = client;
-    client->server = server;
+    server_close(old, reason);
     return server;
 }

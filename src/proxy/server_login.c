@@ -1,58 +1,41 @@
 #include "server_login.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "errand.h"
 #include "hub.h"
 #include "link.h"
+#include "login.h"
 #include "net/lookup.h"
-#include "net/socket.h"
 #include "wire/writer.h"
 
 enum {
     MAX_LOGIN_MESSAGE_SIZE = 64 * 1024
 };
 
-struct server_login {
-    struct server *server;
-    struct task start;
-    struct lookup *lookup;
-    struct server_auth *auth;
-    struct settings_builder reported;
-    struct readback readback;
-    bool connected;
-};
-
-static const struct config_database *entry_of(const struct server *server)
-{
-    return server_pool(server)->key.database->entry;
-}
-
 void server_login_fail(struct server *server, const char *reason, const struct error *error)
 {
-    /* A connection opened for one client's parameters says nothing about the others. */
+    reason = reason ? reason : error->message;
+    /* A client's wrong password says nothing about the host. */
+    bool is_clients_fault = passthrough_client(server) != NULL && strncmp(error->code, "28", 2) == 0;
+    if (!is_clients_fault && dial_next_host(server, reason))
+        return;
+    /* A connection opened for one client says nothing about the others. */
     if (server->client != NULL) {
         server_fail(server, error);
         return;
     }
     pool_login_failed(server_pool(server), error, worker_now());
-    server_fail(server, &(struct error){.code = error->code, .message = reason ? reason : error->message});
+    server_fail(server, &(struct error){.code = error->code, .message = reason});
 }
 
-static void fail_to_connect(struct server *server, const char *reason, const char *cause)
+void server_login_fail_because(struct server *server, const char *reason, const char *cause)
 {
     char *message = xasprintf("%s: %s", reason, cause);
     server_log(server, LEVEL_WARNING, "%s", message);
     server_login_fail(server, reason,
                       &(struct error){.code = SQLSTATE_CONNECTION_FAILURE, .message = message});
     free(message);
-}
-
-void server_login_broken(struct server *server, int error)
-{
-    fail_to_connect(server, server->login->connected ? "server conn crashed?" : "connect failed",
-                    error ? strerror(error) : "the server closed the connection");
 }
 
 static void put_parameter(struct buffer *out, const char *name, const char *value)
@@ -63,10 +46,10 @@ static void put_parameter(struct buffer *out, const char *name, const char *valu
     }
 }
 
-static void send_startup_packet(struct server *server)
+void server_login_send_startup(struct server *server)
 {
     const struct pool_key *key = &server_pool(server)->key;
-    const struct config_database *entry = entry_of(server);
+    const struct config_database *entry = server_entry(server);
     struct buffer *out = server_output(server);
     size_t mark = message_begin(out, 0);
     put_u32(out, PROTOCOL_3_0);
@@ -78,62 +61,26 @@ static void send_startup_packet(struct server *server)
     put_parameter(out, APPLICATION_NAME, entry->application_name);
     for (struct setting each = {0}; settings_next(server->backend.options, &each);)
         put_parameter(out, each.name, each.value);
+    if (server->replication != REPLICATION_NONE)
+        put_parameter(out, "replication", server->replication == REPLICATION_LOGICAL ? "database" : "true");
     put_byte(out, '\0');
     message_end(out, mark);
 }
 
-/* The entry can go at any time, and everything that a login does reads it. */
-static bool is_still_configured(struct server *server)
+bool server_is_still_configured(struct server *server)
 {
-    if (entry_of(server) == NULL)
+    if (server_entry(server) == NULL)
         server_close(server, "database removed");
-    return entry_of(server) != NULL;
-}
-
-static void dial(struct server *server, const struct endpoint *endpoint)
-{
-    server->endpoint = *endpoint;
-    server->remote = address_of(endpoint, server->remote.port);
-    int fd = socket_connect(endpoint, configured());
-    if (fd < 0) {
-        server_login_broken(server, errno);
-        return;
-    }
-    server_attach_socket(server, fd);
-    send_startup_packet(server);
-}
-
-static void on_looked_up(void *context, const struct endpoint *endpoint, const char *error)
-{
-    struct server *server = context;
-    server->login->lookup = NULL;
-    if (!is_still_configured(server))
-        return;
-    if (endpoint != NULL) {
-        dial(server, endpoint);
-        return;
-    }
-    log_write(LEVEL_WARNING, "DNS lookup failed: %s: %s", entry_of(server)->host, error);
-    fail_to_connect(server, "server DNS lookup failed", error);
+    return server_entry(server) != NULL;
 }
 
 static void on_start(struct task *task)
 {
     struct server *server = CONTAINER_OF(task, struct server_login, start)->server;
-    if (!is_still_configured(server))
-        return;
-    const struct config_database *entry = entry_of(server);
-    const char *host = entry->host ? entry->host : configured()->unix_socket_dir;
-    struct endpoint endpoint;
-    server->remote.port = (uint16_t)entry->port;
-    if (host == NULL)
-        fail_to_connect(server, "connect failed", "the database has no host, and unix_socket_dir is empty");
-    else if (entry->host != NULL && !host_is_unix(host) && !endpoint_numeric(&endpoint, host, entry->port))
-        server->login->lookup = lookup_start(host, entry->port, on_looked_up, server);
-    else if ((entry->host == NULL || host_is_unix(host)) && !endpoint_unix(&endpoint, host, entry->port))
-        server_login_broken(server, ENAMETOOLONG);
-    else
-        dial(server, &endpoint);
+    if (server->client != NULL && !login_is_looking_up(server->client))
+        server->replication = server->client->replication;
+    if (server_is_still_configured(server))
+        dial_begin(server);
 }
 
 void server_login_begin(struct server *server)
@@ -142,20 +89,6 @@ void server_login_begin(struct server *server)
     server->login->server = server;
     task_init(&server->login->start, on_start);
     worker_defer(&server->login->start);
-}
-
-void server_login_connected(struct server *server)
-{
-    if (server->login->connected || server->stream.output_failed)
-        return;
-    server->login->connected = true;
-    server->local = address_local(server->stream.fd, server->remote.port);
-    char local[ADDRESS_TEXT_SIZE];
-    if (configured()->log_connections && server->local.family == AF_UNIX)
-        server_log(server, LEVEL_LOG, "new connection to server");
-    else if (configured()->log_connections)
-        server_log(server, LEVEL_LOG, "new connection to server (from %s)",
-                   address_text(&server->local, local));
 }
 
 void server_login_abandon(struct server *server)
@@ -187,8 +120,10 @@ static void enter_service(struct server *server)
     struct client *client = server->client;
     server_login_free(server);
     server->backend.first_reported = settings_ref(server->backend.reported);
-    pool_login_succeeded(pool);
-    if (server->backend.options == NULL && !seat_is_obsolete(&server->seat))
+    if (server->replication == REPLICATION_NONE)
+        pool_login_succeeded(pool);
+    if (server->replication == REPLICATION_NONE && server->backend.options == NULL &&
+        !seat_is_obsolete(&server->seat))
         greetings_set_plain(&pool->greetings, server->backend.reported);
 
     if (server->hub != NULL) {
@@ -253,13 +188,16 @@ static void run_connect_query(struct server *server, const char *sql)
 static void take_ready(struct server *server)
 {
     if (!server_auth_passed(server->login->auth)) {
-        fail_to_connect(server, "server login failed", "it did not finish authentication");
+        server_login_fail_because(server, "server login failed", "it did not finish authentication");
         return;
     }
     server->state = SERVER_READY;
     server->backend.reported = settings_build(&server->login->reported);
-    if (entry_of(server)->connect_query != NULL && server->seat.state != SEAT_OUTSIDE)
-        run_connect_query(server, entry_of(server)->connect_query);
+    if (passthrough_client(server) != NULL && !passthrough_passed(server))
+        return;
+    if (server_entry(server)->connect_query != NULL && server->seat.state != SEAT_OUTSIDE &&
+        server->replication != REPLICATION_PHYSICAL)
+        run_connect_query(server, server_entry(server)->connect_query);
     else
         enter_service(server);
 }
@@ -269,7 +207,7 @@ static void take_message(struct server *server, const struct message *message)
     struct bytes body = message_body(message);
     struct reader reader = reader_over(body);
     if (message->type == 'R') {
-        server_auth_request(server, &server->login->auth, body);
+        server_auth_request(server, body);
     } else if (message->type == 'S') {
         const char *name = reader_cstring(&reader);
         settings_add(&server->login->reported, name, reader_cstring(&reader));
@@ -281,19 +219,23 @@ static void take_message(struct server *server, const struct message *message)
     } else if (message->type == 'E') {
         struct error error = error_parse(body);
         log_write(LEVEL_WARNING, "server login failed: FATAL %s", error.message);
+        if (error_is(&error, SQLSTATE_INVALID_PASSWORD) && passthrough_client(server) == NULL)
+            server_log(server, LEVEL_WARNING, "the server refused the password from %s",
+                       server_auth_source(server->login->auth));
         server_login_fail(server, NULL, &error);
     } else if (message->type != 'N') {
-        fail_to_connect(server, "server login failed", "unexpected packet");
+        server_login_fail_because(server, "server login failed", "unexpected packet");
     }
 }
 
 void server_login_input(struct server *server)
 {
     struct message message;
-    while (server->state == SERVER_LOGIN && is_still_configured(server) &&
+    while (server->state == SERVER_LOGIN && server_is_still_configured(server) &&
            message_peek(stream_input(&server->stream), &message)) {
         if (!message_valid(&message, MAX_LOGIN_MESSAGE_SIZE)) {
-            fail_to_connect(server, "server login failed", "it does not speak PostgreSQL's protocol");
+            server_login_fail_because(server, "server login failed",
+                                      "it does not speak PostgreSQL's protocol");
         } else if (message_complete(&message)) {
             take_message(server, &message);
             stream_consume(&server->stream, message.size);
@@ -302,5 +244,5 @@ void server_login_input(struct server *server)
         }
     }
     if (server->state == SERVER_READY && stream_input(&server->stream).size > 0)
-        relay_input(server);
+        server_take_input(server);
 }

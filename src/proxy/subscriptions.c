@@ -72,8 +72,7 @@ bool subscriptions_want_from_server(const struct server *server, const struct me
 
 static void tell_hub(const struct client *client, const struct settings *channels, bool confirm)
 {
-    struct listener_address address = {client->id, client->number, worker_index};
-    hub_subscribe(client->lane->pool, client->subscriptions->encoding, address, channels, confirm);
+    hub_subscribe(client->lane->pool, client->subscriptions->encoding, client_ref(client), channels, confirm);
 }
 
 static void adopt_channels(struct client *client, struct readback *readback)

@@ -179,6 +179,9 @@ static void sweep_server(struct server *server, uint64_t now)
     } else if (client == NULL) {
         if (server->seat.state == SEAT_IDLE)
             sweep_idle_server(server, now);
+    } else if (client->state == CLIENT_TUNNEL) {
+        if (seat_is_obsolete(&server->seat))
+            client_fail_with(server->client, SQLSTATE_ADMIN_SHUTDOWN, "database configuration changed");
     } else if (client->state == CLIENT_ACTIVE) {
         sweep_transaction(server, now);
     } else if (server->pins != 0) {
@@ -205,6 +208,7 @@ static void sweep_client(struct client *client, uint64_t now)
 static void begin_round(uint64_t now)
 {
     logins_sweep(now);
+    passthrough_serve_queue();
     sweep_queues(now);
     if (worker_index == 0)
         hubs_sweep(now);

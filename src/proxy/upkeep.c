@@ -58,6 +58,7 @@ static void forget_settings(struct server *server)
     for (struct setting change; settings_next_change(&diff, &change);)
         settings_add_lower_case(&unknown, change.name, UNKNOWN_VALUE);
     settings_replace(&backend->held, settings_build(&unknown));
+    backend->unreset = true;
 }
 
 static void on_reset(struct server *server)
@@ -72,6 +73,7 @@ static void on_reset(struct server *server)
     if (backend->discarded) {
         settings_replace(&backend->held, NULL);
         backend->sequence_owner = 0;
+        backend->unreset = false;
     } else {
         forget_settings(server);
     }

@@ -100,7 +100,9 @@ static bool parse_replication(struct parser *parser, const char *value)
     static const char *const values[] = {"false", "f",  "off", "no", "n", "0",       "true",
                                          "t",     "on", "yes", "y",  "1", "database"};
     for (size_t i = 0; i < COUNT_OF(values); i++) {
-        parser->startup->replication = i >= COUNT_OF(values) / 2;
+        parser->startup->replication = i == COUNT_OF(values) - 1   ? REPLICATION_LOGICAL
+                                       : i >= COUNT_OF(values) / 2 ? REPLICATION_PHYSICAL
+                                                                   : REPLICATION_NONE;
         if (strcasecmp(value, values[i]) == 0)
             return true;
     }

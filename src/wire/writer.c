@@ -58,11 +58,18 @@ void put_parse_text(struct buffer *out, const char *name, const char *sql)
 
 void put_bind(struct buffer *out, const char *portal, const char *statement)
 {
+    put_bind_with(out, portal, statement, NULL);
+}
+
+void put_bind_with(struct buffer *out, const char *portal, const char *statement, const char *parameter)
+{
     size_t mark = message_begin(out, 'B');
     put_cstring(out, portal);
     put_cstring(out, statement);
     put_u16(out, 0); /* parameter formats */
-    put_u16(out, 0); /* parameters */
+    put_u16(out, parameter != NULL);
+    if (parameter != NULL)
+        put_value(out, bytes_of(parameter));
     put_u16(out, 0); /* result formats */
     message_end(out, mark);
 }

@@ -6,6 +6,7 @@ simulation_sources = files(
   'engine.c',
   'ledger.c',
   'net_stream.c',
+  'net_tls.c',
   'net_worker.c',
   'requests.c',
   'schedule.c',
@@ -14,7 +15,7 @@ simulation_sources = files(
   'world.c',
 )
 simulation_link_args = []
-foreach call : ['clock_gettime', 'close', 'fcntl64', 'ioctl']
+foreach call : ['clock_gettime', 'ioctl']
   simulation_link_args += '-Wl,--wrap=' + call
 endforeach
 test('simulation',

@@ -1,6 +1,5 @@
 #include "sockets.h"
 
-#include <fcntl.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
@@ -116,23 +115,6 @@ void socket_close(struct socket *socket, struct buffer *last)
         buffer_free(&socket->inbox);
         notify(socket->peer);
     }
-}
-
-int __real_close(int fd);
-
-WRAPPER(int, close, (int fd))
-{
-    if (fd < FIRST_DESCRIPTOR)
-        return __real_close(fd);
-    socket_close(socket_of(fd), NULL);
-    return 0;
-}
-
-WRAPPER(int, fcntl64, (int fd, int command, ...))
-{
-    require(command == F_DUPFD_CLOEXEC, "fcntl %d is not simulated", command);
-    socket_of(fd)->descriptors++;
-    return fd;
 }
 
 WRAPPER(int, ioctl, (int fd, unsigned long request, ...))
