@@ -21,6 +21,9 @@ static int converse(int count, const struct pam_message **messages, struct pam_r
         if (messages[i]->msg_style == PAM_PROMPT_ECHO_ON)
             return PAM_CONV_ERR;
     }
+    /* Some modules leave no place for responses when they only have something to say. */
+    if (responses == NULL)
+        return PAM_SUCCESS;
     *responses = xcalloc((size_t)count, sizeof **responses);
     for (int i = 0; i < count; i++) {
         if (messages[i]->msg_style == PAM_PROMPT_ECHO_OFF)
