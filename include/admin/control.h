@@ -15,6 +15,8 @@ bool control_start(const struct config *config, struct control_options options,
                    struct config_diagnostics *diagnostics);
 /* Applies all of the files or nothing. Returns NULL, or the first error for the caller to free. */
 char *control_reload(void);
+/* The console's SET. Returns NULL or a problem, and may set a notice, both for the caller to free. */
+char *control_set(const char *name, const char *value, char **notice);
 void control_shut_down(enum shutdown_mode mode);
 _Noreturn void control_exit(int status);
 

@@ -15,3 +15,5 @@ void listeners_remove_socket_file(void);
 
 /* For worker 0. */
 void listeners_close_tcp(void);
+/* Also for the control thread while the workers are halted. */
+void listeners_each(void (*visit)(void *context, int fd, const struct address *address), void *context);

@@ -8,6 +8,7 @@
 #include "console.h"
 #include "net/listener.h"
 #include "net/lookup.h"
+#include "net/tls.h"
 #include "periodic.h"
 #include "pidfile.h"
 #include "signals.h"
@@ -16,6 +17,9 @@
 
 static struct control_options options;
 static struct alarm shutdown_poll;
+/* The running configuration with TLS values from SET that are not usable yet, as a certificate is without
+ * its key. Only the next SET sees them, so the running configuration always describes the installed TLS. */
+static const struct config *draft;
 
 void log_diagnostics(struct config_diagnostics *diagnostics)
 {
@@ -70,6 +74,7 @@ bool control_start(const struct config *config, struct control_options given,
         listeners_remove_socket_file();
         return false;
     }
+    lookups_watch(proxy_address_vanished);
     workers_halt(NULL);
     registry_configure(config);
     workers_resume();
@@ -89,6 +94,38 @@ static char *first_error(const struct config_diagnostics *diagnostics)
     return NULL;
 }
 
+/* Takes over both. A NULL `tls` keeps the installed setup, so `next` must have the same TLS settings. */
+static void commit(const struct config *next, struct tls_setup *tls)
+{
+    lookups_configure(&next->settings);
+    /* Freeing a large snapshot should not prolong the halt. */
+    const struct config *before = config_retain(registry.config);
+    workers_halt(NULL);
+    if (tls != NULL)
+        tls_install(tls);
+    registry_configure(next);
+    listeners_retune(&next->settings);
+    workers_resume();
+    lookups_forget_unused(next);
+    config_release(before);
+}
+
+static void replace_draft(const struct config *next)
+{
+    config_release(draft);
+    draft = next;
+}
+
+static struct tls_setup *reload_tls(const struct config *config, char **problem)
+{
+    struct tls_setup *tls = tls_setup_load(&config->settings, problem);
+    if (tls == NULL) {
+        log_write(LEVEL_ERROR, "%s", *problem);
+        log_write(LEVEL_ERROR, "TLS configuration could not be reloaded, keeping old configuration");
+    }
+    return tls;
+}
+
 char *control_reload(void)
 {
     const char *path = configured()->conffile;
@@ -97,24 +134,63 @@ char *control_reload(void)
                                      : config_retain(registry.config);
     char *problem = first_error(&diagnostics);
     log_diagnostics(&diagnostics);
-    if (next != NULL && (problem = open_log(&next->settings)) != NULL)
+    struct tls_setup *tls = next ? reload_tls(next, &problem) : NULL;
+    if (tls != NULL && (problem = open_log(&next->settings)) != NULL)
         log_write(LEVEL_ERROR, "%s", problem);
     if (problem != NULL) {
         /* The log may just have been rotated. */
         free(open_log(configured()));
         log_write(LEVEL_WARNING, "config file loading failed");
+        tls_setup_free(tls);
         config_release(next);
         return problem;
     }
-
-    lookups_configure(&next->settings);
     keyring_forget_derived();
-    const struct config *before = config_retain(registry.config);
-    workers_halt(NULL);
-    registry_configure(next);
-    listeners_retune(&next->settings);
-    workers_resume();
-    config_release(before);
+    replace_draft(NULL);
+    commit(next, tls);
+    return NULL;
+}
+
+static const struct config *derive(const struct config *from, const char *name, const char *value,
+                                   char **problem)
+{
+    struct config_diagnostics diagnostics = {0};
+    const struct config *next = config_with_setting(from, name, value, &diagnostics);
+    *problem = first_error(&diagnostics);
+    log_diagnostics(&diagnostics);
+    return next;
+}
+
+static char *set_for_tls(const char *name, const char *value, char **notice)
+{
+    char *problem;
+    const struct config *next = derive(draft ? draft : registry.config, name, value, &problem);
+    if (next == NULL)
+        return problem;
+    struct tls_setup *tls = reload_tls(next, &problem);
+    replace_draft(tls ? NULL : next);
+    if (tls != NULL)
+        commit(next, tls);
+    else
+        *notice = xstrdup("TLS settings could not be applied, still using old configuration");
+    free(problem);
+    return NULL;
+}
+
+char *control_set(const char *name, const char *value, char **notice)
+{
+    if (strcasestr(name, "_tls") != NULL)
+        return set_for_tls(name, value, notice);
+    char *problem;
+    const struct config *next = derive(registry.config, name, value, &problem);
+    const struct config *next_draft = next && draft ? derive(draft, name, value, &problem) : NULL;
+    if (problem != NULL || (problem = open_log(&next->settings)) != NULL) {
+        config_release(next);
+        config_release(next_draft);
+        return problem;
+    }
+    replace_draft(next_draft);
+    commit(next, NULL);
     return NULL;
 }
 

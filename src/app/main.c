@@ -3,12 +3,14 @@
 #include <getopt.h>
 #include <grp.h>
 #include <openssl/crypto.h>
+#include <openssl/ssl.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "admin/control.h"
+#include "net/tls.h"
 #include "net/worker.h"
 
 static const char usage[] = "pgcarpool is a connection pooler for PostgreSQL.\n"
@@ -106,11 +108,18 @@ static int report_check(const struct config *config, struct config_diagnostics *
                                          : "note: ",
                 diagnostics->items[i].text);
     }
+    char *problem = NULL;
     if (config != NULL)
+        tls_setup_free(tls_setup_load(&config->settings, &problem));
+    bool valid = config != NULL && problem == NULL;
+    if (problem != NULL)
+        fprintf(stderr, "%s\n", problem);
+    free(problem);
+    if (valid)
         puts("The configuration is valid.");
     config_diagnostics_free(diagnostics);
     config_release(config);
-    return config ? EXIT_SUCCESS : EXIT_FAILURE;
+    return valid ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static bool become_user(const char *name)
@@ -130,8 +139,22 @@ static bool become_user(const char *name)
     return geteuid() != 0;
 }
 
+static bool set_up_tls(const struct config_settings *settings)
+{
+    char *problem = NULL;
+    struct tls_setup *tls = tls_setup_load(settings, &problem);
+    if (tls != NULL)
+        tls_install(tls);
+    else
+        log_write(LEVEL_FATAL, "TLS setup failed: %s", problem);
+    free(problem);
+    return tls != NULL;
+}
+
 int main(int argc, char **argv)
 {
+    /* Other threads may be inside OpenSSL when the process exits. */
+    OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
     struct arguments arguments = parse_arguments(argc, argv);
     log_configure(-1, !arguments.control.quiet, arguments.control.verbose);
     struct config_diagnostics diagnostics = {0};
@@ -144,7 +167,8 @@ int main(int argc, char **argv)
         log_write(LEVEL_FATAL, "cannot load config file");
         return EXIT_FAILURE;
     }
-    if (!become_user(arguments.user ? arguments.user : config->settings.user) ||
+    if (!set_up_tls(&config->settings) ||
+        !become_user(arguments.user ? arguments.user : config->settings.user) ||
         !control_start(config, arguments.control, &diagnostics)) {
         config_diagnostics_free(&diagnostics);
         config_release(config);

@@ -199,6 +199,14 @@ bool listeners_bind(const struct config_settings *settings)
     return !list_empty(&listeners);
 }
 
+void listeners_each(void (*visit)(void *context, int fd, const struct address *address), void *context)
+{
+    list_each(link, &listeners) {
+        const struct listener *listener = CONTAINER_OF(link, struct listener, link);
+        visit(context, listener->fd, &listener->address);
+    }
+}
+
 void listeners_remove_socket_file(void)
 {
     if (socket_file != NULL)
