@@ -1,0 +1,2 @@
+/* Applying a configuration to the running process. */
+#include <stddef.h>

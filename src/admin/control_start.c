@@ -1,0 +1,2 @@
+/* The steps of starting. */
+#include <stddef.h>
