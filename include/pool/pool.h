@@ -47,6 +47,7 @@ struct waiter {
     struct list link;
     uint64_t since;
     uint64_t preferred; /* the id of a seat, if that is idle; or 0 */
+    bool is_login;
 };
 
 struct lane {
@@ -124,6 +125,7 @@ struct pool_step {
     struct seat *seat;
     struct waiter *waiter;
     bool crowded; /* others wait too, and the pool has nothing for them */
+    bool from_reserve;
     const char *reason;
     struct error *error;
 };

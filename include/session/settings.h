@@ -24,6 +24,8 @@ void settings_replace(const struct settings **slot, const struct settings *fresh
 /* Start with a zeroed `setting`. Returns false after the last one. */
 bool settings_next(const struct settings *settings, struct setting *setting);
 const char *settings_get(const struct settings *settings, const char *name);
+/* The name as the set has it, or NULL. */
+const char *settings_spelling(const struct settings *settings, const char *name);
 size_t settings_size(const struct settings *settings);
 
 /* A NULL value removes the name. */

@@ -20,8 +20,9 @@ struct startup {
     char message[256]; /* for the error */
 };
 
+typedef bool startup_filter(const char *name, bool in_options);
+
 /* `body` follows the version. Parameters for which `ignored` holds are dropped. Whatever the result,
  * finish with startup_free. */
-bool startup_parse(struct startup *startup, struct bytes body, bool (*ignored)(const char *name),
-                   struct error *error);
+bool startup_parse(struct startup *startup, struct bytes body, startup_filter *ignored, struct error *error);
 void startup_free(struct startup *startup);

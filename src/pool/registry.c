@@ -248,6 +248,17 @@ static void reconfigure_database(struct database *database, bool same_tls)
     }
 }
 
+static void forget_secret_if_listed_anew(struct pool *pool, const struct config *before)
+{
+    const char *name = pool->key.user->name;
+    const char *listed = pool->secret.text ? config_secret(registry.config, name) : NULL;
+    if (listed != NULL &&
+        (config_secret(before, name) == NULL || strcmp(listed, config_secret(before, name)) != 0)) {
+        free_secret(pool->secret.text);
+        pool->secret = (struct learnt_secret){0};
+    }
+}
+
 void registry_configure(const struct config *config)
 {
     const struct config *before = registry.config;
@@ -261,6 +272,7 @@ void registry_configure(const struct config *config)
         configure_user(user);
     for (struct pool *pool = registry.pools; pool != NULL; pool = pool->hh.next) {
         configure_pool(pool);
+        forget_secret_if_listed_anew(pool, before);
         pool_retry_now(pool);
         pool_call_lanes(pool);
     }

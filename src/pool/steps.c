@@ -1,11 +1,12 @@
 /* What a lane should do next. Everything follows from the pool's present state, so a lane may be asked at
  * any time and no event can be missed. */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "budget.h"
 #include "internal.h"
 
-/* Clients wait this long for a server that cannot be reached, which covers a restart. */
+/* A login waits this long for a server that cannot be reached, which covers a restart. */
 #define PATIENCE_WITH_FAILURE SECONDS(5)
 /* And this long for a connection that the pooler is itself using, before another is opened. */
 #define PATIENCE_WITH_ERRANDS MILLISECONDS(100)
@@ -78,7 +79,8 @@ static const char *reason_to_retire(const struct seat *seat, uint64_t now)
     if (database_closed_since(pool->key.database) != 0)
         return "pause mode";
     if (seat_is_obsolete(seat))
-        return "obsolete connection";
+        return seat->heard_at > pool->key.database->reconnected_at ? "close_needed"
+                                                                   : "database configuration changed";
     if (is_oversized(pool))
         return "too many servers in the pool";
     if (now < pool->yield_until && seat->served)
@@ -91,8 +93,8 @@ static struct pool_step retire(struct seat *seat, const char *reason, uint64_t n
     struct pool *pool = seat->lane->pool;
     if (now < pool->yield_until)
         pool->yield_until = 0;
-    else if (is_expired(seat, now) && seat->served && clock_since(now, seat->used_at) < RECENT_USE &&
-             pool->limits.server_lifetime > 0)
+    else if (is_expired(seat, now) && seat->served &&
+             clock_since(now, seat->used_at) < MIN(RECENT_USE, pool->limits.server_lifetime / 10))
         pool->spares_wanted++;
     return with_seat(STEP_CLOSE, seat, reason);
 }
@@ -214,10 +216,12 @@ static struct pool_step refuse_waiter(struct lane *lane, uint64_t now)
         database_closed_since(pool->key.database) != 0)
         return (struct pool_step){0};
 
-    bool hopeless = failure->definite || clock_since(now, failure->first_at) >= PATIENCE_WITH_FAILURE;
-    if (hopeless && CONTAINER_OF(first, struct waiter, link)->since <= failure->last_at)
+    const struct waiter *earliest = CONTAINER_OF(first, struct waiter, link),
+                        *latest = CONTAINER_OF(last, struct waiter, link);
+    bool is_lasting = failure->definite || clock_since(now, failure->first_at) >= PATIENCE_WITH_FAILURE;
+    if ((failure->definite || (is_lasting && earliest->is_login)) && earliest->since <= failure->last_at)
         return fail(lane, first, failure->error);
-    if (now < failure->retry_at && CONTAINER_OF(last, struct waiter, link)->since > failure->last_at)
+    if (now < failure->retry_at && latest->since > failure->last_at && (is_lasting || !latest->is_login))
         return fail_from_memory(lane, last);
     return (struct pool_step){0};
 }
@@ -260,16 +264,14 @@ static struct pool_step grow(struct lane *lane, uint64_t now)
     pool->spares_wanted -= pool->spares_wanted > 0;
     pthread_mutex_unlock(&pool->lock);
     bool granted = budget_claim(pool, needed ? CLAIM_NEEDED : CLAIM_SPARE, now);
-    if (granted && from_reserve)
-        log_write(LEVEL_WARNING, "%s/%s: taking connection from reserve_pool", pool->key.database->name,
-                  pool->key.user->name);
+
     pthread_mutex_lock(&pool->lock);
     pool->ask_again_at = !granted && needed ? now + BUDGET_RETRY_PAUSE : 0;
     if (!granted) {
         pool->seats[SEAT_LOGIN]--;
         pool->spares_wanted = 0;
     }
-    return (struct pool_step){.kind = granted ? STEP_OPEN : STEP_NONE};
+    return (struct pool_step){.kind = granted ? STEP_OPEN : STEP_NONE, .from_reserve = from_reserve};
 }
 
 /* Idle connections elsewhere move only when their own worker sends them. */

@@ -171,6 +171,17 @@ void login_greet_unchecked(struct client *client)
     client_proceed(client);
 }
 
+static void log_respellings(const struct client *client, const struct settings *reported)
+{
+    for (struct setting each = {0}; settings_next(reported, &each);) {
+        const char *given = settings_get(client->startup, each.name);
+        if (given != NULL && strcmp(given, each.value) != 0)
+            client_log(client, LEVEL_DEBUG,
+                       "varcache_set_canonical: setting %s to its canonical version %s -> %s", each.name,
+                       given, each.value);
+    }
+}
+
 static void on_parameters_tried(struct server *server)
 {
     struct client *client = server->client;
@@ -178,6 +189,8 @@ static void on_parameters_tried(struct server *server)
     if (server->errand_error == NULL)
         settings_replace(&greeting.settings, readback_settings(&client->exchange->readback, client->startup,
                                                                server_pool(server)->key.user->name));
+    if (log_enabled(LEVEL_DEBUG))
+        log_respellings(client, greeting.reported);
     greetings_learn(&client->lane->pool->greetings, client->startup, greeting);
     login_greet(client, greeting);
     settings_replace(&server->backend.held, prelude_wanted_settings(server, client));

@@ -12,11 +12,12 @@
 /* Where to ask if the server lacks the client's own database. */
 #define MAINTENANCE_DATABASE "postgres"
 
-static _Atomic bool last_secret_was_scram = true;
+/* Set once, or logins could steer it and so tell which names follow it. */
+static _Atomic enum secret_kind first_kind_found;
 
 bool auth_query_finds_scram(void)
 {
-    return last_secret_was_scram;
+    return first_kind_found == SECRET_NONE || first_kind_found == SECRET_SCRAM;
 }
 
 static struct auth_source source_of(const struct login *login)
@@ -136,13 +137,17 @@ static void on_answered(struct server *server)
     else
         upkeep_return(server);
 
-    if (error != NULL) {
+    /* Or whoever controls the query's result could borrow the password that auth_file has for that name. */
+    bool is_listed = config_secret(registry.config, login->user) != NULL;
+    if (is_listed)
+        client_log(client, LEVEL_WARNING,
+                   "auth_query returned a name that is in auth_file, which alone decides for it");
+    if (error != NULL || is_listed) {
         free_secret(login->secret);
         login->secret = NULL;
     }
-    enum secret_kind kind = secret_kind(login->secret);
-    if (kind != SECRET_NONE)
-        last_secret_was_scram = kind == SECRET_SCRAM;
+    if (first_kind_found == SECRET_NONE)
+        first_kind_found = secret_kind(login->secret);
     if (login->secret == NULL && configured()->log_connections)
         client_log(client, LEVEL_LOG, "login failed: db=%s", login->database);
     if (failed && login->missing_database == NULL) {

@@ -58,9 +58,10 @@ void authenticate_refuse(struct client *client, const char *format, ...)
     va_end(args);
     client_log(client, LEVEL_LOG, "%s", cause);
     struct wording wording = wording_of(client->login);
-    refuse_with(client, wording.code,
-                xasprintf("%s authentication failed for user \"%s\"", wording.method, client->login->user),
-                wording.reason);
+    refuse_with(
+        client, wording.code,
+        xasprintf("%s authentication failed for user \"%s\"", wording.method, client->login->claimed_user),
+        wording.reason);
 }
 
 void authenticate_misconfigured(struct client *client, const char *format, ...)
@@ -87,7 +88,7 @@ static void refuse_by_rules(struct client *client)
                 xasprintf("%s for host \"%s\", user \"%s\", database \"%s\", %s",
                           login->rule ? "pg_hba.conf rejects connection" : "no pg_hba.conf entry",
                           client->remote.family == AF_UNIX ? "[local]" : address_host(&client->remote, host),
-                          login->user, login->database,
+                          login->claimed_user, login->database,
                           stream_is_encrypted(&client->stream) ? "SSL encryption" : "no encryption"),
                 login->rule ? "login rejected" : "no authentication method is found");
 }

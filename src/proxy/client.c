@@ -89,7 +89,7 @@ bool client_can_be_told(const struct client *client)
            (client->state == CLIENT_RIDING && server->ride.streaming_to != client);
 }
 
-static void disconnect(struct client *client)
+static void disconnect(struct client *client, const char *refusal)
 {
     enum client_state state = client->state;
     if (state == CLIENT_WAITING)
@@ -102,7 +102,7 @@ static void disconnect(struct client *client)
         login_abandon(client->login);
     client->state = CLIENT_CLOSED;
     if (client->server != NULL)
-        link_abandon(client->server);
+        link_abandon(client->server, refusal);
     exchange_end(client);
     subscriptions_drop(client);
     if (client->lane != NULL)
@@ -127,7 +127,7 @@ void client_close(struct client *client, const char *reason)
     if (client->state == CLIENT_CLOSED)
         return;
     log_closing(client, reason);
-    disconnect(client);
+    disconnect(client, NULL);
 }
 
 void client_refuse(struct client *client, const char *reason, const struct error *error)
@@ -139,7 +139,7 @@ void client_refuse(struct client *client, const char *reason, const struct error
         client_log(client, LEVEL_WARNING, "pooler error: %s", reason);
     if (client_can_be_told(client) && client->state != CLIENT_CANCELING)
         put_error(client_output(client), "FATAL", error);
-    disconnect(client);
+    disconnect(client, reason);
 }
 
 void client_fail(struct client *client, const struct error *error)

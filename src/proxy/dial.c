@@ -31,7 +31,7 @@ static void on_looked_up(void *context, const struct endpoint *endpoint, const c
         connect_to(server, endpoint);
         return;
     }
-    log_write(LEVEL_WARNING, "DNS lookup failed: %s: %s", server->host, error);
+    log_write(LEVEL_WARNING, "DNS lookup failed: %s: result=0 (%s)", server->host, error);
     server_login_fail_because(server, "server DNS lookup failed", error);
 }
 

@@ -13,10 +13,12 @@ static struct server *server_in(const struct pool_step *step)
 }
 
 /* A replication client's role may have no right to an ordinary connection, so it gets its own at once. */
-static void open_server(struct lane *lane)
+static void open_server(struct lane *lane, bool from_reserve)
 {
     struct waiter *first = list_first(&lane->waiters, struct waiter, link);
     struct client *client = first ? waiting_client(first) : NULL;
+    if (client != NULL && from_reserve)
+        client_log(client, LEVEL_WARNING, "taking connection from reserve_pool");
     if (client == NULL || client->replication == REPLICATION_NONE || login_is_looking_up(client)) {
         server_open(lane, SEAT_LOGIN, NULL);
         return;
@@ -52,7 +54,7 @@ void dispatch_step(struct lane *lane, const struct pool_step *step)
         server_close(server_in(step), step->reason);
         break;
     case STEP_OPEN:
-        open_server(lane);
+        open_server(lane, step->from_reserve);
         break;
     case STEP_FAIL:
         fail_waiter(waiting_client(step->waiter), step->error);

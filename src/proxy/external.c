@@ -36,7 +36,7 @@ static void on_back(struct task *task)
     struct external_check *check = CONTAINER_OF(task, struct external_check, task);
     struct client *client = client_find(check->client);
     if (client != NULL) {
-        client->login->external = NULL;
+        client->login->abandoned = NULL;
         if (check->verification.passed)
             login_authenticated(client);
         else
@@ -73,20 +73,13 @@ void external_check_password(struct client *client)
     verification->done = on_verified;
     if (verifier_submit(verification)) {
         login->step = LOGIN_CHECKING;
-        login->external = check;
+        login->abandoned = &verification->abandoned;
         return;
     }
     check_free(check);
     client_log(client, LEVEL_WARNING, "too many logins wait for %s, which may be slow or down",
                auth_type_name(login->method));
     client_fail_with(client, SQLSTATE_TOO_MANY_CONNECTIONS, "sorry, too many clients already");
-}
-
-void external_abandon(struct login *login)
-{
-    if (login->external != NULL)
-        login->external->verification.abandoned = true;
-    login->external = NULL;
 }
 
 static void find_system_name(void *context)

@@ -10,6 +10,7 @@ void link_wait_again(struct client *client)
 {
     bool asks = client->exchange->request.expected & SQL_READS_SEQUENCE;
     client->exchange->waiter.preferred = asks ? client->sequence_server : 0;
+    client->exchange->waiter.is_login = client->login != NULL;
     client->state = CLIENT_WAITING;
     pool_enqueue(client->lane, &client->exchange->waiter);
 }
@@ -145,7 +146,7 @@ void link_release(struct server *server)
     upkeep_after_client(server);
 }
 
-void link_abandon(struct server *server)
+void link_abandon(struct server *server, const char *reason)
 {
     if (server->replication != REPLICATION_NONE) {
         server->in_mid_request = true;
@@ -176,8 +177,9 @@ void link_abandon(struct server *server)
     link_detach(server);
 
     if (!in_order)
-        server_close(server, running ? "client disconnected with query in progress"
-                                     : "client disconnect while server was not ready");
+        server_close(server, reason    ? reason
+                             : running ? "client disconnected with query in progress"
+                                       : "client disconnect while server was not ready");
     else if (server->replies.status != 'I' || server->backend.dirty)
         upkeep_roll_back(server);
     else

@@ -22,8 +22,8 @@ void link_close_if_obsolete(struct server *server);
 void link_detach(struct server *server);
 /* The client gives up a server that is in order. */
 void link_release(struct server *server);
-/* The client is closing, whatever its server is doing. */
-void link_abandon(struct server *server);
+/* The client is closing, whatever its server is doing. `reason` is NULL unless the pooler is closing it. */
+void link_abandon(struct server *server, const char *reason);
 
 /* finish.c */
 

@@ -58,7 +58,8 @@ void login_begin(struct client *client)
 
 void login_abandon(struct login *login)
 {
-    external_abandon(login);
+    if (login->abandoned != NULL)
+        *login->abandoned = true;
     passthrough_forget(login);
 }
 
@@ -81,14 +82,23 @@ void login_free(struct client *client)
     free(login->missing_database);
     config_release(login->config);
     free(login->user);
+    free(login->claimed_user);
     free(login->database);
     free(login);
     client->login = NULL;
 }
 
-static bool is_ignored(const char *name)
+/* Ignoring `options` spares the parameters in it that PgBouncer tracks. */
+static bool is_ignored(const char *name, bool in_options)
 {
-    return name_list_contains_nocase(&configured()->ignore_startup_parameters, name);
+    static char *always_tracked[] = {"DateStyle", "client_encoding", "TimeZone",
+                                     "standard_conforming_strings", APPLICATION_NAME};
+    static const struct name_list tracked = {always_tracked, COUNT_OF(always_tracked)};
+    const struct name_list *ignored = &configured()->ignore_startup_parameters;
+    return name_list_contains_nocase(ignored, name) ||
+           (in_options && name_list_contains_nocase(ignored, "options") &&
+            !name_list_contains_nocase(&tracked, name) &&
+            !name_list_contains_nocase(&configured()->track_extra_parameters, name));
 }
 
 static const struct settings *with_client_host(const struct client *client, const struct settings *settings)
@@ -149,6 +159,7 @@ static void begin_session(struct client *client, uint32_t version, const struct 
 {
     struct login *login = client->login;
     login->user = xmemdup(startup->user, strnlen(startup->user, CONFIG_MAX_USER_NAME));
+    login->claimed_user = xstrdup(login->user);
     /* PostgreSQL cuts a long name short too. */
     login->database = xmemdup(startup->database, strnlen(startup->database, CONFIG_MAX_DATABASE_NAME));
     client->replication = startup->replication;
@@ -190,6 +201,17 @@ static void answer_encryption_request(struct client *client, bool *asked, bool a
     *asked = true;
 }
 
+static void refuse_header(struct client *client, const char *code, struct bytes input, const char *cause)
+{
+    struct buffer message = {0};
+    buffer_printf(&message, "bad packet header: '");
+    for (size_t i = 0; i < bytes_first(input, 2 * sizeof(uint32_t)).size; i++)
+        buffer_printf(&message, "%02x", (unsigned char)input.data[i]);
+    buffer_printf(&message, "': %s", cause);
+    client_fail_with(client, code, buffer_string(&message));
+    buffer_free(&message);
+}
+
 static void take_parameters(struct client *client, uint32_t version, struct bytes body)
 {
     struct startup startup;
@@ -220,8 +242,7 @@ static void handle_startup_packet(struct client *client, struct bytes packet)
     else if (version >> 16 == 2)
         client_fail_with(client, SQLSTATE_FEATURE_NOT_SUPPORTED, "old V2 protocol not supported");
     else
-        client_fail_with(client, SQLSTATE_FEATURE_NOT_SUPPORTED,
-                         "bad packet header: unsupported frontend protocol");
+        refuse_header(client, SQLSTATE_FEATURE_NOT_SUPPORTED, packet, "unsupported frontend protocol");
 }
 
 static bool opens_with_tls(const struct client *client, struct bytes input)
@@ -244,8 +265,11 @@ static bool take_startup_packet(struct client *client, struct bytes input)
         return false;
     size_t size = load_u32(input.data);
     if (size < 2 * sizeof(uint32_t) || size > MAX_STARTUP_SIZE) {
-        client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION,
-                         "bad packet header: invalid length of startup packet");
+        if (input.data[0] == 'p')
+            client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION,
+                             "client password pkt before startup packet");
+        else
+            refuse_header(client, SQLSTATE_PROTOCOL_VIOLATION, input, "invalid length of startup packet");
         return true;
     }
     if (input.size < size)
@@ -264,9 +288,11 @@ static bool take_auth_message(struct client *client, struct bytes input)
         return false;
     if (message.type == 'X') {
         client_close(client, "client close request");
+    } else if (message.type == '\0') {
+        client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION, "client re-sent startup pkt");
     } else if (message.type != 'p' || !message_valid(&message, MAX_AUTH_MESSAGE_SIZE)) {
-        client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION,
-                         "bad packet header: expected a password response");
+        refuse_header(client, SQLSTATE_PROTOCOL_VIOLATION, bytes_first(input, HEADER_SIZE),
+                      "expected a password response");
     } else if (message_complete(&message)) {
         passwords_take_message(client, message_body(&message));
         explicit_bzero((char *)message.bytes.data, message.size);

@@ -22,6 +22,7 @@ struct login {
     bool asked_for_ssl;
     bool asked_for_gss;
     char *user;
+    char *claimed_user; /* as in the startup packet; auth_query may spell the other differently */
     char *database;
 
     enum auth_type method;
@@ -34,8 +35,8 @@ struct login {
     uint8_t md5_salt[MD5_SALT_SIZE];
     struct scram_keys keys;
     struct scram_server scram;
-    bool revealed_keys; /* that may let a failing pool log in */
-    struct external_check *external;
+    bool revealed_keys;     /* that may let a failing pool log in */
+    atomic_bool *abandoned; /* in the work that another thread is doing for it */
     struct list passthrough_link;
     struct database *passthrough_database; /* while it counts among that one's password_checks */
 
@@ -76,7 +77,6 @@ void passwords_take_message(struct client *client, struct bytes body);
 /* external.c: PAM and LDAP, on `login->password`, and the system's name for a Unix socket's peer. */
 void external_check_password(struct client *client);
 void external_check_peer(struct client *client);
-void external_abandon(struct login *login);
 
 /* auth_query.c */
 void auth_query_begin(struct client *client);

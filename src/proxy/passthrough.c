@@ -98,6 +98,11 @@ void passthrough_check(struct client *client)
         authenticate_refuse(client, "the password has the form of a stored secret, or is too long");
         return;
     }
+    /* The server would cut it short, and so accept a name that no rule or limit here knows. */
+    if (strlen(login->user) >= SQL_NAME_SIZE) {
+        authenticate_refuse(client, "the user name is longer than a role's can be");
+        return;
+    }
     struct pool *pool = registry_admit_guest(login->database, login->user, true);
     if (pool == NULL && configured()->auth_dbname != NULL)
         pool = registry_admit_guest(configured()->auth_dbname, login->user, false);

@@ -15,6 +15,8 @@ struct computation {
     char *password; /* to check; NULL to derive the keys for a SCRAM exchange */
     uint32_t iterations;
     struct scram_keys keys;
+    atomic_bool abandoned;
+    bool is_done;
     bool matches;
 };
 
@@ -56,6 +58,9 @@ static void ask_for_scram(struct client *client)
 static void compute(void *context)
 {
     struct computation *job = context;
+    job->is_done = !job->abandoned;
+    if (!job->is_done)
+        return;
     if (job->password != NULL)
         job->matches = secret_matches_password(job->secret, job->user, job->password, &job->keys);
     else
@@ -65,9 +70,11 @@ static void compute(void *context)
 static void on_computed(void *context)
 {
     struct computation *job = context;
-    bool revealed = (job->password == NULL || job->matches) && keyring_add(job->secret, &job->keys);
+    bool revealed =
+        job->is_done && (job->password == NULL || job->matches) && keyring_add(job->secret, &job->keys);
     struct client *client = client_find(job->client);
     if (client != NULL) {
+        client->login->abandoned = NULL;
         client->login->keys = job->keys;
         client->login->revealed_keys = revealed;
         if (job->password != NULL)
@@ -94,6 +101,7 @@ static void start_computation(struct client *client, const char *secret, const c
         .iterations = (uint32_t)configured()->scram_iterations,
     };
     client->login->step = LOGIN_CHECKING;
+    client->login->abandoned = &job->abandoned;
     worker_offload(compute, on_computed, job);
 }
 

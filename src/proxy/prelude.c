@@ -117,9 +117,26 @@ static void discard_sequences(struct server_script *script)
     script->server->backend.sequence_owner = 0;
 }
 
+static void log_changes(const struct server *server, const struct settings *wanted)
+{
+    struct buffer sql = {0};
+    struct settings_diff diff = settings_diff(server->backend.held, wanted);
+    for (struct setting change; settings_next_change(&diff, &change);) {
+        /* Others, such as an extension's, may hold a secret. */
+        const char *name = settings_spelling(server->backend.reported, change.name);
+        if (name != NULL && change.value != NULL)
+            buffer_printf(&sql, "SET %s='%s';", name, change.value);
+    }
+    if (buffer_size(&sql) > 0)
+        server_log(server, LEVEL_DEBUG, "varcache_apply: %s", buffer_string(&sql));
+    buffer_free(&sql);
+}
+
 static void change_settings(struct server_script *script, const struct settings *wanted, bool identity_first)
 {
     struct backend *backend = &script->server->backend;
+    if (log_enabled(LEVEL_DEBUG))
+        log_changes(script->server, wanted);
     script->purpose = FOR_PRELUDE_SETTING;
     script_change_settings(&script->script, backend->held, wanted, identity_first);
     script->purpose = FOR_PRELUDE;

@@ -79,6 +79,7 @@ static enum progress parse_duplicate(struct client *client, const struct message
 {
     if (alias_find(&client->server->backend.copies, name) != NULL)
         return forward_unchanged(client, message);
+    client_log(client, LEVEL_LOG, "prepared statement '%s' was already prepared", name);
     replay_as_alias(client, name, NULL);
     return forward_after_replies(client);
 }

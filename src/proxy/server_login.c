@@ -16,9 +16,12 @@ enum {
 void server_login_fail(struct server *server, const char *reason, const struct error *error)
 {
     reason = reason ? reason : error->message;
-    /* A client's wrong password says nothing about the host. */
-    bool is_clients_fault = passthrough_client(server) != NULL && strncmp(error->code, "28", 2) == 0;
-    if (!is_clients_fault && dial_next_host(server, reason))
+    /* A client's wrong password says nothing about the host, and looks like any other refusal. */
+    if (passthrough_client(server) != NULL && error_is(error, SQLSTATE_INVALID_PASSWORD)) {
+        authenticate_refuse(server->client, "the server refused the password");
+        return;
+    }
+    if (dial_next_host(server, reason))
         return;
     /* A connection opened for one client says nothing about the others. */
     if (server->client != NULL) {

@@ -37,8 +37,7 @@ static bool has_timed_out_waiting(struct client *client, uint64_t now)
 {
     uint64_t since = client->exchange->waiter.since;
     bool waited_out = clock_expired(now, since, configured()->query_wait_timeout);
-    if (!waited_out &&
-        (client->login != NULL || !clock_expired(now, since, client->lane->pool->limits.query_timeout)))
+    if (!waited_out && !clock_expired(now, since, client->lane->pool->limits.query_timeout))
         return false;
     struct error *failure = pool_failure(client->lane->pool);
     client_fail(client,

@@ -67,13 +67,23 @@ bool settings_next(const struct settings *settings, struct setting *setting)
     return true;
 }
 
-const char *settings_get(const struct settings *settings, const char *name)
+static struct setting find_setting(const struct settings *settings, const char *name)
 {
     for (struct setting each = {0}; settings_next(settings, &each);) {
         if (strcasecmp(each.name, name) == 0)
-            return each.value;
+            return each;
     }
-    return NULL;
+    return (struct setting){0};
+}
+
+const char *settings_get(const struct settings *settings, const char *name)
+{
+    return find_setting(settings, name).value;
+}
+
+const char *settings_spelling(const struct settings *settings, const char *name)
+{
+    return find_setting(settings, name).name;
 }
 
 bool settings_alike(const struct settings *a, const struct settings *b)

@@ -10,7 +10,8 @@
 struct parser {
     struct startup *startup;
     struct settings_builder settings;
-    bool (*ignored)(const char *name);
+    startup_filter *ignored;
+    bool in_options;
     struct error *error;
 };
 
@@ -36,7 +37,7 @@ static void add_application_name(struct parser *parser, const char *value)
 
 static void add_setting(struct parser *parser, const char *name, const char *value)
 {
-    if (parser->ignored(name))
+    if (parser->ignored(name, parser->in_options))
         return;
     if (strcasecmp(name, APPLICATION_NAME) == 0)
         add_application_name(parser, value);
@@ -135,14 +136,16 @@ static bool parse_packet(struct parser *parser, struct bytes body)
     struct reader reader = reader_over(body);
     for (const char *name = reader_cstring(&reader); name[0] != '\0'; name = reader_cstring(&reader)) {
         const char *value = reader_cstring(&reader);
-        if (strcmp(name, "options") == 0 && !parser->ignored(name))
+        if (strcmp(name, "options") == 0)
             options = value;
     }
     if (!reader_finished(&reader))
         return refuse(parser, SQLSTATE_PROTOCOL_VIOLATION, "%s",
                       "invalid startup packet layout: expected terminator as last byte");
-    if (!parse_options(parser, options))
+    parser->in_options = true;
+    if (!parse_options(parser, options) && !parser->ignored("options", false))
         return false;
+    parser->in_options = false;
 
     reader = reader_over(body);
     for (const char *name = reader_cstring(&reader); name[0] != '\0'; name = reader_cstring(&reader)) {
@@ -153,8 +156,7 @@ static bool parse_packet(struct parser *parser, struct bytes body)
            refuse(parser, SQLSTATE_INVALID_AUTHORIZATION, "%s", "no username supplied");
 }
 
-bool startup_parse(struct startup *startup, struct bytes body, bool (*ignored)(const char *name),
-                   struct error *error)
+bool startup_parse(struct startup *startup, struct bytes body, startup_filter *ignored, struct error *error)
 {
     *startup = (struct startup){0};
     struct parser parser = {.startup = startup, .ignored = ignored, .error = error};

@@ -94,12 +94,13 @@ void statement_replace(const struct statement **slot, const struct statement *fr
     *slot = fresh;
 }
 
-/* The random part keeps our names apart from those of a pgcarpool that is our client. */
-static char prefix[sizeof "pgcarpool_ffff_"];
+/* The names have PgBouncer's form. The random digits keep them apart from those of a pooler that is our
+ * client. */
+static char prefix[sizeof "PGBOUNCER_999999999"];
 
 __attribute__((constructor)) static void choose_prefix(void)
 {
-    snprintf(prefix, sizeof prefix, "pgcarpool_%04x_", random_u32() & 0xffff);
+    snprintf(prefix, sizeof prefix, "PGBOUNCER_%09u", random_u32() % 1000000000);
 }
 
 const char *shared_name_prefix(void)

@@ -8,8 +8,9 @@
 static struct startup startup;
 static const char *ignored_name = "";
 
-static bool ignored(const char *name)
+static bool ignored(const char *name, bool in_options)
 {
+    (void)in_options;
     return strcmp(name, ignored_name) == 0;
 }
 

@@ -79,7 +79,7 @@ static void shared_names_hold_any_number(void **state)
     shared_name(name, UINT32_MAX);
     assert_true(is_shared_name(name));
     assert_string_equal(name + strlen(shared_name_prefix()), "4294967295");
-    assert_false(is_shared_name("pgcarpool_1") || is_shared_name(""));
+    assert_false(is_shared_name("PGBOUNCER_1") || is_shared_name(""));
 }
 
 static void names_count_up_to_63_bytes(void **state)
