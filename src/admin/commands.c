@@ -1,253 +1,203 @@
+/* The commands that concern the whole process, or the session itself. */
 #include <stdlib.h>
 #include <strings.h>
 
 #include "admin/control.h"
-#include "console.h"
-#include "proxy/server.h"
+#include "console_suspend.h"
 #include "show.h"
 
-static const struct {
-    const char *name;
-    void (*write)(struct buffer *out);
-} topics[] = {
-    {"CLIENTS", show_clients}, {"CONFIG", show_config},   {"DATABASES", show_databases},
-    {"PINS", show_pins},       {"POOLS", show_pools},     {"SERVERS", show_servers},
-    {"SHARING", show_sharing}, {"STATE", show_state},     {"STATS", show_stats},
-    {"USERS", show_users},     {"VERSION", show_version},
-};
+static const struct command *const command_tables[] = {process_commands, database_commands};
 
-static void show_help(struct session *session);
-
-static bool run_show(struct session *session)
+const struct command *command_named(const char *name)
 {
-    if (strcasecmp(session->argument, "HELP") == 0) {
-        show_help(session);
-        return false;
-    }
-    for (size_t i = 0; i < COUNT_OF(topics); i++) {
-        if (strcasecmp(session->argument, topics[i].name) == 0) {
-            workers_halt(NULL);
-            topics[i].write(session_output(session));
-            workers_resume();
-            session_complete(session, "SHOW");
-            return false;
+    for (size_t i = 0; i < COUNT_OF(command_tables); i++) {
+        for (const struct command *command = command_tables[i]; command->name != NULL; command++) {
+            if (strcasecmp(name, command->name) == 0)
+                return command;
         }
     }
-    return session_error(session, "invalid command 'SHOW %s', use SHOW HELP;", session->argument);
+    return NULL;
 }
-
-static bool run_reload(struct session *session)
-{
-    if (session->argument[0] != '\0')
-        return session_error(session, "invalid command 'RELOAD %s', use SHOW HELP;", session->argument);
-    log_write(LEVEL_LOG, "RELOAD command issued");
-    char *problem = control_reload();
-    if (problem == NULL)
-        session_complete(session, "RELOAD");
-    else
-        session_fail_command(session,
-                             &(struct error){.code = SQLSTATE_CONFIG_FILE_ERROR,
-                                             .message = "RELOAD failed, see logs for additional details",
-                                             .detail = problem});
-    free(problem);
-    return false;
-}
-
-static bool run_shutdown(struct session *session)
-{
-    const char *mode = session->argument;
-    bool for_clients = strcasecmp(mode, "WAIT_FOR_CLIENTS") == 0;
-    if (mode[0] != '\0' && !for_clients && strcasecmp(mode, "WAIT_FOR_SERVERS") != 0)
-        return session_error(session, "invalid command 'SHUTDOWN %s', use SHOW HELP;", mode);
-    log_write(LEVEL_LOG, "SHUTDOWN %s%scommand issued", mode, mode[0] ? " " : "");
-    if (mode[0] == '\0') {
-        client_close(session->client, NULL);
-        control_exit(EXIT_SUCCESS);
-    }
-    control_shut_down(for_clients ? SHUTDOWN_WAIT_FOR_CLIENTS : SHUTDOWN_WAIT_FOR_SERVERS);
-    session_complete(session, "SHUTDOWN");
-    return false;
-}
-
-/* Runs `act` with the workers halted, on the database that the command names or, with NULL, on all.
- * Logs the `command`, unless that is NULL. */
-static bool on_database(struct session *session, const char *command, const char *verb,
-                        bool (*act)(struct session *session, struct database *database))
-{
-    const char *name = session->argument;
-    if (config_is_console(name))
-        return session_error(session, "cannot %s admin db: %s", verb, name);
-    workers_halt(NULL);
-    struct database *database = name[0] ? registry_database(name) : NULL;
-    bool accepted = name[0] && database == NULL ? session_error(session, "no such database: %s", name)
-                                                : act(session, database);
-    workers_resume();
-    if (command == NULL)
-        return accepted;
-    if (accepted && database != NULL)
-        log_write(LEVEL_LOG, "%s '%s' command issued", command, name);
-    else if (accepted)
-        log_write(LEVEL_LOG, "%s command issued", command);
-    return accepted;
-}
-
-/* A waiting command finds its database anew, as a reload may have removed it. */
-static struct database *named_database(const struct session *session)
-{
-    struct database *database;
-    pthread_mutex_lock(&registry.lock);
-    HASH_FIND_STR(registry.databases, session->argument, database);
-    pthread_mutex_unlock(&registry.lock);
-    return database;
-}
-
-static bool pause_database(struct session *session, struct database *database)
-{
-    if (registry.paused_at != 0)
-        return session_error(session, "already suspended/paused");
-    if (database == NULL || database->paused_at == 0)
-        control_set_paused(database, true);
-    return true;
-}
-
-static bool run_pause(struct session *session)
-{
-    return on_database(session, "PAUSE", "pause", pause_database);
-}
-
-static bool pause_is_done(struct session *session)
-{
-    const struct database *database = named_database(session);
-    if (session->argument[0] == '\0')
-        return registry.paused_at == 0 || control_count_servers(NULL) == 0;
-    return database == NULL || database->paused_at == 0 || control_count_servers(database) == 0;
-}
-
-static void pause_stopped(struct session *session, bool canceled)
-{
-    if (!canceled || session->argument[0] != '\0')
-        return;
-    workers_halt(NULL);
-    control_set_paused(NULL, false);
-    workers_resume();
-}
-
-static bool resume_database(struct session *session, struct database *database)
-{
-    if (registry.shutdown != SHUTDOWN_NONE)
-        return session_error(session, "pooler is shutting down");
-    if (database == NULL && registry.paused_at == 0)
-        return session_error(session, "pooler is not paused/suspended");
-    if (database != NULL && database->paused_at == 0)
-        return session_error(session, "database %s is not paused", database->name);
-    control_set_paused(database, false);
-    return true;
-}
-
-static bool run_resume(struct session *session)
-{
-    if (on_database(session, "RESUME", "resume", resume_database))
-        session_complete(session, "RESUME");
-    return false;
-}
-
-static bool reconnect_database(struct session *session, struct database *database)
-{
-    (void)session;
-    control_reconnect(database);
-    return true;
-}
-
-static bool run_reconnect(struct session *session)
-{
-    if (on_database(session, "RECONNECT", "reconnect", reconnect_database))
-        session_complete(session, "RECONNECT");
-    return false;
-}
-
-static bool concerns(const struct session *session, const struct database *database)
-{
-    return session->argument[0] == '\0' || strcmp(session->argument, database->name) == 0;
-}
-
-static bool await_close(struct session *session, struct database *only)
-{
-    (void)only;
-    for (struct database *database = registry.databases; database != NULL; database = database->hh.next) {
-        if (concerns(session, database) && database->close_awaited_at < database->reconnected_at)
-            database->close_awaited_at = worker_now();
-    }
-    return true;
-}
-
-static bool run_wait_close(struct session *session)
-{
-    return on_database(session, "WAIT_CLOSE", "wait in", await_close);
-}
-
-static bool wait_close_is_done(struct session *session)
-{
-    bool done = true;
-    workers_halt(NULL);
-    await_close(session, NULL);
-    for (unsigned worker = 0; worker < worker_count; worker++) {
-        const struct server *server;
-        for (uint32_t cursor = 0; done && (server = roster_next(&server_rosters[worker], &cursor)) != NULL;)
-            done = !seat_is_obsolete(&server->seat) || !concerns(session, server_pool(server)->key.database);
-    }
-    workers_resume();
-    return done;
-}
-
-static bool explain(struct session *session, struct database *database)
-{
-    show_explanation(session_output(session), database, session->statement);
-    return true;
-}
-
-static bool run_explain(struct session *session)
-{
-    if (session->argument[0] == '\0' || session->statement[0] == '\0')
-        return session_error(session, "a database and a statement are required");
-    if (on_database(session, NULL, "explain", explain))
-        session_complete(session, "EXPLAIN");
-    return false;
-}
-
-static const struct command commands[] = {
-    {"SHOW", NULL, run_show, .for_stats_users = true},
-    {"SELECT", NULL, run_show, .for_stats_users = true},
-    {"EXPLAIN", "EXPLAIN <db> <statement>", run_explain, .takes_statement = true},
-    {"RELOAD", "RELOAD", run_reload},
-    {"PAUSE", "PAUSE [<db>]", run_pause, pause_is_done, pause_stopped},
-    {"RESUME", "RESUME [<db>]", run_resume},
-    {"RECONNECT", "RECONNECT [<db>]", run_reconnect},
-    {"WAIT_CLOSE", "WAIT_CLOSE [<db>]", run_wait_close, wait_close_is_done},
-    {"SHUTDOWN", "SHUTDOWN [WAIT_FOR_CLIENTS|WAIT_FOR_SERVERS]", run_shutdown},
-};
 
 static void show_help(struct session *session)
 {
     struct buffer usage = {0};
-    buffer_printf(&usage, "\n\tSHOW HELP");
-    for (size_t i = 0; i < COUNT_OF(topics); i++)
-        buffer_printf(&usage, "|%s", topics[i].name);
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (commands[i].usage != NULL)
-            buffer_printf(&usage, "\n\t%s", commands[i].usage);
+    topics_describe(&usage);
+    for (size_t i = 0; i < COUNT_OF(command_tables); i++) {
+        for (const struct command *command = command_tables[i]; command->name != NULL; command++) {
+            if (command->usage != NULL)
+                buffer_printf(&usage, "\n\t%s", command->usage);
+        }
     }
-    put_error(session_output(session), "NOTICE",
-              &(struct error){
-                  .code = SQLSTATE_SUCCESS, .message = "Console usage", .detail = buffer_string(&usage)});
+    session_notice(session, "Console usage", buffer_string(&usage));
     buffer_free(&usage);
-    session_complete(session, "SHOW");
 }
 
-const struct command *command_named(const char *name)
+static enum outcome run_show(struct session *session)
 {
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcasecmp(name, commands[i].name) == 0)
-            return &commands[i];
-    }
-    return NULL;
+    const struct topic *topic = session->request.topic;
+    if (topic->for_admins && !session->admin)
+        return session_error(session, "admin access needed");
+    if (topic->write != NULL)
+        topic->write(session_table(session));
+    else if (topic->constant != NULL)
+        cell_text(session_table(session), topic->constant);
+    else
+        show_help(session);
+    session->tag = xstrdup("SHOW");
+    return COMMAND_DONE;
 }
+
+/* Frees the problem. */
+static enum outcome fail_because(struct session *session, const char *code, const char *message,
+                                 char *problem)
+{
+    session_fail(session, &(struct error){.code = code, .message = message, .detail = problem});
+    free(problem);
+    return COMMAND_FAILED;
+}
+
+static enum outcome run_set(struct session *session)
+{
+    const struct request *request = &session->request;
+    const struct topic *topic = topic_named(request->argument);
+    if (topic != NULL && topic->constant != NULL) {
+        session_notice(session, "SET ignored", NULL);
+        return COMMAND_DONE;
+    }
+    if (!session->admin)
+        return session_error(session, "admin access needed");
+
+    char *notice = NULL, *problem = control_set(request->argument, request->value, &notice);
+    if (notice != NULL)
+        session_notice(session, notice, NULL);
+    free(notice);
+    if (problem != NULL)
+        return fail_because(session, SQLSTATE_PROTOCOL_VIOLATION, "SET failed", problem);
+    log_write(LEVEL_LOG, "SET '%s' command issued", request->argument);
+    session->tag = xasprintf("SET %s=%s", request->argument, request->value);
+    return COMMAND_DONE;
+}
+
+static enum outcome run_reload(struct session *session)
+{
+    log_write(LEVEL_LOG, "RELOAD command issued");
+    char *problem = control_reload();
+    return problem == NULL ? COMMAND_DONE
+                           : fail_because(session, SQLSTATE_CONFIG_FILE_ERROR,
+                                          "RELOAD failed, see logs for additional details", problem);
+}
+
+static uint64_t doomed_id;
+static _Atomic bool doomed_found;
+
+static void kill_doomed_client(void)
+{
+    struct client *client;
+    for (uint32_t cursor = 0; (client = roster_next(&client_rosters[worker_index], &cursor)) != NULL;) {
+        if (client->id == doomed_id) {
+            doomed_found = true;
+            client_fail_with(client, SQLSTATE_ADMIN_SHUTDOWN, "admin forced disconnect");
+            return;
+        }
+    }
+}
+
+static enum outcome run_kill_client(struct session *session)
+{
+    const char *id = session->request.argument;
+    if (id[0] == '\0' || id[strspn(id, "0123456789")] != '\0')
+        return session_error(session, "invalid client pointer supplied");
+    doomed_id = strtoull(id, NULL, 10);
+    doomed_found = false;
+    workers_halt(kill_doomed_client);
+    workers_resume();
+    kill_doomed_client();
+    if (!doomed_found)
+        return session_error(session, "client not found");
+    log_write(LEVEL_LOG, "KILL_CLIENT '%s' command issued", id);
+    return COMMAND_DONE;
+}
+
+static bool has_paused_database(void)
+{
+    struct listing databases = list_databases();
+    bool paused = false;
+    for (size_t i = 0; i < databases.count && !paused; i++) {
+        const struct database *database = databases.rows[i].item;
+        paused = database != NULL && database->paused_at != 0;
+    }
+    free(databases.rows);
+    return paused;
+}
+
+static enum outcome run_suspend(struct session *session)
+{
+    if (registry.paused_at != 0 || suspend_is_on())
+        return session_error(session, "already suspended/paused");
+    if (registry.shutdown != SHUTDOWN_NONE)
+        return session_error(session, "pooler is shutting down");
+    if (has_paused_database())
+        return session_error(session, "cannot suspend with paused databases");
+    log_write(LEVEL_LOG, "SUSPEND command issued");
+    suspend_begin();
+    return COMMAND_WAITS;
+}
+
+static enum outcome poll_suspend(struct session *session)
+{
+    if (!suspend_is_on())
+        return session_fail(session, &resumed_early);
+    return suspend_is_draining() ? COMMAND_WAITS : COMMAND_DONE;
+}
+
+static void undo_suspend(struct session *session)
+{
+    (void)session;
+    suspend_end();
+}
+
+static enum outcome run_shutdown(struct session *session)
+{
+    const char *mode = session->request.argument;
+    if (mode[0] == '\0') {
+        log_write(LEVEL_LOG, "SHUTDOWN command issued");
+        /* Or the workers would go on when this client is closed. */
+        workers_halt(NULL);
+        client_close(session->client, NULL);
+        control_exit(EXIT_SUCCESS);
+    }
+    bool for_clients = strcasecmp(mode, "WAIT_FOR_CLIENTS") == 0;
+    if (!for_clients && strcasecmp(mode, "WAIT_FOR_SERVERS") != 0)
+        return session_refuse_syntax(session);
+    log_write(LEVEL_LOG, "SHUTDOWN WAIT_FOR_%s command issued", for_clients ? "CLIENTS" : "SERVERS");
+    control_shut_down(for_clients ? SHUTDOWN_WAIT_FOR_CLIENTS : SHUTDOWN_WAIT_FOR_SERVERS);
+    suspend_end();
+    return COMMAND_DONE;
+}
+
+/* Some drivers close their statements this way. */
+static enum outcome run_deallocate(struct session *session)
+{
+    const char *name = session->request.argument;
+    bool all = strcasecmp(name, "ALL") == 0;
+    if (name[0] == '\0')
+        return session_refuse_syntax(session);
+    if (!extended_deallocate(session, all ? NULL : name))
+        return fail_because(session, SQLSTATE_INVALID_STATEMENT_NAME, "prepared statement does not exist",
+                            NULL);
+    session->tag = all ? xstrdup("DEALLOCATE ALL") : NULL;
+    return COMMAND_DONE;
+}
+
+const struct command process_commands[] = {
+    {"SHOW", NULL, TAKES_TOPIC, run_show, .for_stats_users = true},
+    {"SELECT", NULL, TAKES_TOPIC, run_show, .for_stats_users = true},
+    {"DEALLOCATE", NULL, TAKES_WORD, run_deallocate, .for_stats_users = true},
+    {"SET", "SET key = arg", TAKES_SETTING, run_set, .for_stats_users = true},
+    {"RELOAD", "RELOAD", TAKES_NOTHING, run_reload},
+    {"KILL_CLIENT", "KILL_CLIENT <client_id>", TAKES_WORD, run_kill_client},
+    {"SUSPEND", "SUSPEND", TAKES_NOTHING, run_suspend, poll_suspend, undo_suspend},
+    {"SHUTDOWN", "SHUTDOWN [WAIT_FOR_CLIENTS|WAIT_FOR_SERVERS]", TAKES_WORD, run_shutdown},
+    {0},
+};

@@ -1,4 +1,5 @@
-/* SUSPEND: a wait for connections to drain, then a halt of the workers that is held. For the control thread. */
+/* SUSPEND: a wait for connections to drain, then a halt of the workers that is held. For the control thread.
+ */
 #pragma once
 
 #include <stdbool.h>

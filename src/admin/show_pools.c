@@ -1,110 +1,32 @@
-/* SHOW for the configuration, databases, users and pools. The console has a row in each, as in PgBouncer. */
+/* SHOW for databases, users, pools and peers. The console has a row in the first three, as in PgBouncer. */
 #include <stdlib.h>
 
-#include "proxy/client.h"
-#include "proxy/explain.h"
-#include "proxy/server.h"
 #include "show.h"
 
 enum {
     CONSOLE_POOL_SIZE = 2
 };
 
-/* Something to list, in order of name. The console's `item` is NULL. */
-struct listed {
-    const char *name;
-    const char *second_name;
-    const void *item;
-};
-
-struct listing {
-    struct listed *rows;
-    size_t count;
-};
-
-static struct listing listing_with_console(size_t capacity)
-{
-    struct listing listing = {xmalloc((capacity + 1) * sizeof *listing.rows), 1};
-    listing.rows[0] = (struct listed){CONSOLE_NAME, CONSOLE_NAME, NULL};
-    return listing;
-}
-
-static int by_name(const void *left, const void *right)
-{
-    const struct listed *a = left, *b = right;
-    int order = strcmp(a->name, b->name);
-    return order != 0 ? order : strcmp(a->second_name, b->second_name);
-}
-
-/* Frees the listing. */
-static void write_rows(struct listing listing, struct table *table,
-                       void (*write)(struct table *, const struct listed *))
-{
-    qsort(listing.rows, listing.count, sizeof *listing.rows, by_name);
-    for (size_t i = 0; i < listing.count; i++) {
-        if (i == 0 || by_name(&listing.rows[i - 1], &listing.rows[i]) != 0)
-            write(table, &listing.rows[i]);
-    }
-    free(listing.rows);
-}
-
-static struct listing list_databases(bool only_used)
-{
-    struct listing listing = listing_with_console(HASH_COUNT(registry.databases));
-    for (const struct database *database = registry.databases; database != NULL;
-         database = database->hh.next) {
-        bool used = !list_empty(&database->pools) || database->past.of[STAT_ASSIGNMENTS] > 0;
-        if (database->entry != NULL && (used || !only_used))
-            listing.rows[listing.count++] = (struct listed){database->name, "", database};
-    }
-    return listing;
-}
-
 static int console_clients(void)
 {
     return (int)client_rosters[worker_count].count;
 }
 
-void show_version(struct buffer *out)
+static int read_count(const int *count)
 {
-    struct table table = table_begin(out, "version");
-    cell_text(&table, VERSION_TEXT);
+    pthread_mutex_lock(&registry.lock);
+    int value = *count;
+    pthread_mutex_unlock(&registry.lock);
+    return value;
 }
 
-void show_state(struct buffer *out)
+static void cell_balance(struct table *table, const struct config_database *entry)
 {
-    bool paused = registry.paused_at != 0;
-    const char *cells[] = {"active", paused ? "no" : "yes", "paused", paused ? "yes" : "no", "suspended",
-                           "no"};
-    struct table table = table_begin(out, "key value");
-    for (size_t i = 0; i < COUNT_OF(cells); i++)
-        cell_text(&table, cells[i]);
+    cell_text(table, entry && entry->hosts.count > 1 ? load_balance_name(entry->load_balance_hosts) : NULL);
 }
 
-void show_config(struct buffer *out)
+static void write_database(struct table *table, const struct database *database)
 {
-    struct table table = table_begin(out, "key value default changeable");
-    struct config_row row;
-    for (size_t i = 0; config_row(registry.config, i, &row); i++) {
-        cell_text(&table, row.name);
-        cell_text(&table, row.value);
-        cell_text(&table, row.default_value);
-        cell_text(&table, row.changeable ? "yes" : "no");
-    }
-}
-
-static void write_database(struct table *table, const struct listed *listed)
-{
-    struct config_database console_entry = {
-        .port = configured()->listen_port,
-        .user = CONSOLE_NAME,
-        .pool_size = CONSOLE_POOL_SIZE,
-        .pool_mode = POOL_STATEMENT,
-        .has = {.pool_size = true, .pool_mode = true},
-    };
-    const struct database console = {
-        .name = CONSOLE_NAME, .entry = &console_entry, .clients = console_clients()};
-    const struct database *database = listed->item ? listed->item : &console;
     const struct config_database *entry = database->entry;
     struct pool_limits limits = config_pool_limits(registry.config, entry, NULL);
     cell_text(table, database->name);
@@ -117,23 +39,30 @@ static void write_database(struct table *table, const struct listed *listed)
     cell_number(table, limits.reserve_pool_size);
     cell_number(table, (long long)(limits.server_lifetime / SECONDS(1)));
     cell_text(table, entry->has.pool_mode ? pool_mode_name(entry->pool_mode) : NULL);
-    cell_text(table, NULL);
+    cell_balance(table, entry);
     cell_number(table, limits.max_db_connections);
-    cell_number(table, database->servers);
+    cell_number(table, read_count(&database->servers));
     cell_number(table, config_client_limits(registry.config, entry, NULL).max_db_client_connections);
-    cell_number(table, database->clients);
+    cell_number(table, read_count(&database->clients));
     cell_number(table, database->paused_at != 0);
-    cell_number(table, 0);
+    cell_number(table, database->disabled);
 }
 
-void show_databases(struct buffer *out)
+static void show_databases(struct table *table)
 {
-    struct table table =
-        table_begin(out, "name host port:i database force_user pool_size:i min_pool_size:i "
-                         "reserve_pool_size:i server_lifetime:i pool_mode load_balance_hosts "
-                         "max_connections:i current_connections:i max_client_connections:i "
-                         "current_client_connections:i paused:i disabled:i");
-    write_rows(list_databases(false), &table, write_database);
+    struct config_database console_entry = {
+        .port = configured()->listen_port,
+        .user = CONSOLE_NAME,
+        .pool_size = CONSOLE_POOL_SIZE,
+        .pool_mode = POOL_STATEMENT,
+        .has = {.pool_size = true, .pool_mode = true},
+    };
+    const struct database console = {
+        .name = CONSOLE_NAME, .entry = &console_entry, .clients = console_clients()};
+    struct listing databases = list_databases();
+    for (size_t i = 0; i < databases.count; i++)
+        write_database(table, databases.rows[i].item ? databases.rows[i].item : &console);
+    free(databases.rows);
 }
 
 static void cell_size(struct table *table, bool given, int size)
@@ -144,150 +73,166 @@ static void cell_size(struct table *table, bool given, int size)
         cell_text(table, "");
 }
 
-static void write_user(struct table *table, const struct listed *listed)
+static void write_user(struct table *table, const struct listed *listed, int on_console)
 {
     static const struct config_user no_entry;
     const struct config_user *entry = config_user(registry.config, listed->name);
-    const struct user *user;
-    HASH_FIND_STR(registry.users, listed->name, user);
+    const struct user *user = listed->item;
     entry = entry ? entry : &no_entry;
     cell_text(table, listed->name);
     cell_size(table, entry->has.pool_size, entry->pool_size);
     cell_size(table, entry->has.reserve_pool_size, entry->reserve_pool_size);
     cell_text(table, entry->has.pool_mode ? pool_mode_name(entry->pool_mode) : NULL);
-    cell_number(table, config_pool_limits(registry.config, NULL, listed->name).max_user_connections);
-    cell_number(table, user ? user->servers : 0);
-    cell_number(table, config_client_limits(registry.config, NULL, listed->name).max_user_client_connections);
-    cell_number(table, user ? user->clients : 0);
+    cell_number(table, config_pool_limits(registry.config, NULL, entry->name).max_user_connections);
+    cell_number(table, user ? read_count(&user->servers) : 0);
+    cell_number(table, config_client_limits(registry.config, NULL, entry->name).max_user_client_connections);
+    cell_number(table, (user ? read_count(&user->clients) : 0) + on_console);
 }
 
-static void list_user(void *context, const char *name)
+static void show_users(struct table *table)
 {
-    struct listed listed = {name, CONSOLE_NAME, NULL};
-    buffer_append(context, &listed, sizeof listed);
+    struct listing users = list_users();
+    int *on_console = xcalloc(users.count, sizeof *on_console);
+    const struct client *client;
+    for (uint32_t cursor = 0; (client = roster_next(&client_rosters[worker_count], &cursor)) != NULL;)
+        on_console[listing_find(users, client_user_name(client), "")]++;
+    for (size_t i = 0; i < users.count; i++)
+        write_user(table, &users.rows[i], on_console[i]);
+    free(on_console);
+    free(users.rows);
 }
 
-void show_users(struct buffer *out)
-{
-    struct buffer names = {0};
-    config_each_user_name(registry.config, list_user, &names);
-    for (const struct user *user = registry.users; user != NULL; user = user->hh.next)
-        list_user(&names, user->name);
-    struct listing listing = listing_with_console(buffer_size(&names) / sizeof(struct listed));
-    memcpy(listing.rows + 1, buffer_bytes(&names).data, buffer_size(&names));
-    listing.count += buffer_size(&names) / sizeof(struct listed);
-    buffer_free(&names);
+/* A pool counts its seats, which is exact. What only a connection knows is a correction to that. */
+struct pool_census {
+    struct listing pools;
+    struct correction {
+        int used;
+        int not_tested;
+    } * corrections;
+};
 
-    struct table table = table_begin(out, "name pool_size reserve_pool_size pool_mode max_user_connections:i "
-                                          "current_connections:i max_user_client_connections:i "
-                                          "current_client_connections:i");
-    write_rows(listing, &table, write_user);
+static void correct_for_server(void *context, const struct server *server)
+{
+    struct pool_census *census = context;
+    enum shown_state state = server_shown_state(server);
+    if (state == seat_shown_state(server->seat.state))
+        return;
+    const struct pool_key *key = &server_pool(server)->key;
+    struct correction *correction =
+        &census->corrections[listing_find(census->pools, key->database->name, key->user->name)];
+    ++*(state == SHOWN_USED ? &correction->used : &correction->not_tested);
 }
 
-static void write_pool(struct table *table, const struct listed *listed)
+static void move_servers(int *servers, enum shown_state from, enum shown_state to, int count)
 {
-    const struct pool console = {.clients = console_clients(), .limits.pool_mode = POOL_STATEMENT};
-    const struct pool *pool = listed->item ? listed->item : &console;
-    const int *seats = pool->seats;
-    uint64_t oldest_wait = pool->waiting > 0 ? pool_oldest_wait(pool) : worker_now();
+    count = count < servers[from] ? count : servers[from];
+    servers[from] -= count;
+    servers[to] += count;
+}
+
+struct pool_row {
+    int clients;
+    int waiting;
+    int cancels;
+    int servers[SHOWN_STATES];
+    uint64_t waiting_since;
+    enum pool_mode mode;
+    const struct config_database *entry;
+};
+
+static struct pool_row read_pool(struct pool *pool, struct correction correction)
+{
+    struct pool_row row = {
+        .cancels = pool->cancels, .mode = pool->limits.pool_mode, .entry = pool->key.database->entry};
+    pthread_mutex_lock(&pool->lock);
+    row.clients = pool->clients;
+    row.waiting = pool->waiting;
+    row.waiting_since = pool_oldest_wait(pool);
+    for (enum seat_state state = 0; state < SEAT_CLOSING; state++)
+        row.servers[seat_shown_state(state)] += pool->seats[state];
+    pthread_mutex_unlock(&pool->lock);
+    move_servers(row.servers, SHOWN_IDLE, SHOWN_USED, correction.used);
+    move_servers(row.servers, SHOWN_TESTED, SHOWN_IDLE, correction.not_tested);
+    return row;
+}
+
+static void write_pool(struct table *table, const struct listed *listed, struct pool_row row)
+{
     cell_text(table, listed->name);
     cell_text(table, listed->second_name);
-    cell_number(table, pool->clients - pool->waiting);
-    cell_number(table, pool->waiting);
-    cell_number(table, pool->cancels);
-    cell_number(table, 0);
-    cell_number(table, seats[SEAT_ACTIVE] + seats[SEAT_PINNED]);
-    cell_number(table, pool->cancels);
-    cell_number(table, seats[SEAT_CANCELED]);
-    cell_number(table, seats[SEAT_IDLE] + seats[SEAT_MOVING]);
-    cell_number(table, 0);
-    cell_number(table, seats[SEAT_TESTED]);
-    cell_number(table, seats[SEAT_LOGIN]);
-    cells_duration(table, clock_since(worker_now(), oldest_wait));
-    cell_text(table, pool_mode_name(pool->limits.pool_mode));
-    cell_text(table, NULL);
+    cell_number(table, row.clients - row.waiting);
+    cell_number(table, row.waiting);
+    cell_number(table, row.cancels);
+    cell_number(table, 0); /* a cancel never waits for room */
+    cell_number(table, row.servers[SHOWN_ACTIVE]);
+    cell_number(table, row.cancels);
+    cell_number(table, row.servers[SHOWN_CANCELED]);
+    cell_number(table, row.servers[SHOWN_IDLE]);
+    cell_number(table, row.servers[SHOWN_USED]);
+    cell_number(table, row.servers[SHOWN_TESTED]);
+    cell_number(table, row.servers[SHOWN_NEW]);
+    cells_duration(table, row.waiting > 0 ? clock_since(worker_now(), row.waiting_since) : 0);
+    cell_text(table, pool_mode_name(row.mode));
+    cell_balance(table, row.entry);
 }
 
-static struct listing list_pools(void)
+static void show_pools(struct table *table)
 {
-    struct listing listing = listing_with_console(HASH_COUNT(registry.pools));
-    for (const struct pool *pool = registry.pools; pool != NULL; pool = pool->hh.next) {
-        if (pool->key.database->entry != NULL)
-            listing.rows[listing.count++] =
-                (struct listed){pool->key.database->name, pool->key.user->name, pool};
+    struct pool_census census = {list_pools()};
+    census.corrections = xcalloc(census.pools.count + 1, sizeof *census.corrections);
+    survey_servers(correct_for_server, &census);
+    for (size_t i = 0; i < census.pools.count; i++) {
+        const struct listed *listed = &census.pools.rows[i];
+        write_pool(table, listed,
+                   listed->item ? read_pool(listed->item, census.corrections[i])
+                                : (struct pool_row){.clients = console_clients(), .mode = POOL_STATEMENT});
     }
-    return listing;
+    free(census.corrections);
+    free(census.pools.rows);
 }
 
-void show_pools(struct buffer *out)
+static void show_peers(struct table *table)
 {
-    struct table table =
-        table_begin(out, "database user cl_active:i cl_waiting:i cl_active_cancel_req:i "
-                         "cl_waiting_cancel_req:i sv_active:i sv_active_cancel:i sv_being_canceled:i "
-                         "sv_idle:i sv_used:i sv_tested:i sv_login:i maxwait:i maxwait_us:i pool_mode "
-                         "load_balance_hosts");
-    write_rows(list_pools(), &table, write_pool);
-}
-
-#define X(constant, outcome, reason) {outcome, reason},
-static const struct {
-    const char *outcome;
-    const char *reason;
-} sharing_events[] = {EACH_SHARING_EVENT(X)};
-#undef X
-
-static void write_sharing(struct table *table, const struct listed *listed)
-{
-    const struct pool *pool = listed->item;
-    for (int event = 0; pool != NULL && event < SHARING_EVENTS; event++) {
-        uint64_t count = 0;
-        for (unsigned i = 0; i < worker_count; i++)
-            count += pool->lanes[i].sharing.events[event];
-        cell_text(table, listed->name);
-        cell_text(table, listed->second_name);
-        cell_text(table, sharing_events[event].outcome);
-        cell_text(table, sharing_events[event].reason);
-        cell_number(table, (long long)count);
+    for (const struct config_peer *peer = NULL; (peer = config_next_peer(registry.config, peer)) != NULL;) {
+        cell_number(table, peer->id);
+        cell_text(table, peer->host);
+        cell_number(table, peer->port);
+        cell_number(table, peer->pool_size);
     }
 }
 
-void show_sharing(struct buffer *out)
+static void show_peer_pools(struct table *table)
 {
-    struct table table = table_begin(out, "database user outcome reason requests:n");
-    write_rows(list_pools(), &table, write_sharing);
+    for (const struct config_peer *peer = NULL; (peer = config_next_peer(registry.config, peer)) != NULL;) {
+        if (peer->id == configured()->peer_id)
+            continue;
+        struct peer_load load = proxy_peer_load(peer->id);
+        cell_number(table, peer->id);
+        cell_number(table, load.in_flight);
+        cell_number(table, load.waiting);
+        cell_number(table, load.in_flight - load.connecting);
+        cell_number(table, load.connecting);
+    }
 }
 
-void show_explanation(struct buffer *out, struct database *database, const char *sql)
-{
-    struct explanation explanation = explain_statement(database, sql);
-    struct buffer effects = {0};
-    sql_describe_effects(&effects, explanation.effects);
-    bool shared = explanation.event == SHARED_BEHIND;
-    struct table table = table_begin(out, "shared reason verdict effects");
-    cell_text(&table, shared ? "yes" : "no");
-    cell_text(&table, shared ? "a short read, whenever clients would otherwise wait"
-                             : sharing_events[explanation.event].reason);
-    cell_text(&table, sql_verdict_name(explanation.effects));
-    cell_text(&table, buffer_string(&effects));
-    buffer_free(&effects);
-}
-
-static void write_stats(struct table *table, const struct listed *listed)
-{
-    const struct database *database = listed->item;
-    struct stats totals = database ? database_stats(database) : (struct stats){0};
-    struct stats averages = database ? stats_average(&database->marks[0], &totals, worker_now()) : totals;
-    cell_text(table, listed->name);
-    for (int i = 0; i < STAT_COUNT; i++)
-        cell_number(table, (long long)totals.of[i]);
-    for (int i = 0; i < STAT_COUNT; i++)
-        cell_number(table, (long long)averages.of[i]);
-}
-
-void show_stats(struct buffer *out)
-{
-#define TOTAL(constant, total, average, divisor) " total_" total ":n"
-#define AVERAGE(constant, total, average, divisor) " avg_" average ":n"
-    struct table table = table_begin(out, "database" EACH_STAT(TOTAL) EACH_STAT(AVERAGE));
-    write_rows(list_databases(true), &table, write_stats);
-}
+const struct topic pool_topics[] = {
+    {"DATABASES",
+     "name host port:i database force_user pool_size:i min_pool_size:i reserve_pool_size:i server_lifetime:i "
+     "pool_mode load_balance_hosts max_connections:i current_connections:i max_client_connections:i "
+     "current_client_connections:i paused:i disabled:i",
+     show_databases},
+    {"USERS",
+     "name pool_size reserve_pool_size pool_mode max_user_connections:i current_connections:i "
+     "max_user_client_connections:i current_client_connections:i",
+     show_users},
+    {"POOLS",
+     "database user cl_active:i cl_waiting:i cl_active_cancel_req:i cl_waiting_cancel_req:i sv_active:i "
+     "sv_active_cancel:i sv_being_canceled:i sv_idle:i sv_used:i sv_tested:i sv_login:i maxwait:i "
+     "maxwait_us:i "
+     "pool_mode load_balance_hosts",
+     show_pools},
+    {"PEERS", "peer_id:i host port:i pool_size:i", show_peers},
+    {"PEER_POOLS", "peer_id:i cl_active_cancel_req:i cl_waiting_cancel_req:i sv_active_cancel:i sv_login:i",
+     show_peer_pools},
+    {0},
+};
