@@ -1,0 +1,65 @@
+/* The hosts behind a database entry, as a monitor on a thread of its own sees them. Entries that name the same
+ * hosts in the same way share one cluster. Times are those of clock_read. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "config/config.h"
+
+enum host_role {
+    HOST_UNKNOWN, /* not yet asked */
+    HOST_DOWN,
+    HOST_PRIMARY,
+    HOST_REPLICA,
+    HOST_REFUSED, /* it answers, but may not be used: a deposed or disputed primary, or of another system */
+};
+
+struct host {
+    const char *name; /* these three never change */
+    int port;
+    unsigned weight; /* among replicas; 0 takes no reads but by a rule's naming it */
+
+    enum host_role role; /* halted, like the next two */
+    bool is_drained;
+    int allowance; /* this process's part of connection_budget; INT_MAX without one */
+
+    /* A replica has replayed all that the primary had committed by this time. It comes from WAL positions: a
+     * sample of the primary's that was asked for at that time has been reached. 0 if that is not known. */
+    _Atomic uint64_t fresh_as_of;
+    /* How long that has lately taken after cluster_hurry; UINT64_MAX while it is stuck. */
+    _Atomic uint64_t catch_up_time;
+    /* When the last finished cluster_verify of it began. Whatever that found is in `role` by then. */
+    _Atomic uint64_t verified_at;
+
+    _Atomic int connections; /* the pools keep these two, for the monitor and the console */
+    _Atomic int load;        /* requests that wait for it or run on it */
+};
+
+struct cluster {
+    size_t host_count;
+    struct host *hosts;
+    struct host *primary; /* halted; NULL while there is none, or it cannot be told which */
+    bool follows_roles;   /* false for a plain entry that is watched only for its connection_budget */
+};
+
+struct cluster_events {
+    /* On the control thread, with the workers halted: a role, the primary, a drain or an allowance has changed. */
+    void (*changed)(struct cluster *cluster);
+    /* On any thread, after cluster_hurry or cluster_verify: some fresh_as_of or verified_at has moved on. */
+    void (*advanced)(void);
+};
+
+/* For the control thread, once the workers run. */
+void clusters_start(const struct cluster_events *events);
+
+/* From any thread, in constant time. NULL for an entry with neither `cluster` nor a connection_budget. Otherwise a new
+ * reference; the monitor watches a cluster for as long as it has one. */
+struct cluster *cluster_acquire(const struct config *config, const struct config_database *entry);
+/* From any thread. NULL is allowed. */
+void cluster_release(struct cluster *cluster);
+
+/* From any thread, and cheap enough for every request: a read waits for replicas to be fresh as of now. */
+void cluster_hurry(struct cluster *cluster);
+/* From any thread: a connection to the host has failed. The monitor asks it again over a new connection, which a
+ * server that is shutting down refuses, and looks for a promoted replica at short intervals. */
+void cluster_verify(struct cluster *cluster, struct host *host);
