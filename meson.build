@@ -43,7 +43,7 @@ libm = cc.find_library('m')
 cc.has_header('uthash.h', required: true)
 
 # One static library per module. A module depends only on modules before it.
-foreach module : ['util', 'wire', 'sql', 'session', 'config', 'net', 'auth', 'cluster', 'pool', 'proxy', 'admin', 'app']
+foreach module : ['util', 'wire', 'sql', 'session', 'config', 'net', 'auth', 'cluster', 'pool', 'proxy', 'takeover', 'admin', 'app']
   subdir('src' / module)
 endforeach
 

@@ -21,6 +21,7 @@ enum seat_state {
     SEAT_PINNED,   /* kept by a client that is between transactions */
     SEAT_CANCELED, /* done with its query, but a cancel is still on its way */
     SEAT_CLOSING,
+    SEAT_CEDED,   /* to the process that this one has taken over from; only ever a count */
     SEAT_OUTSIDE, /* counts against the shared limits, but not against the pool's size */
     SEAT_STATES,
 };
@@ -96,6 +97,23 @@ struct pool {
     int spares_wanted;     /* to open though nobody waits */
     uint64_t yield_until;  /* until then, one connection is to make room for another pool */
     uint64_t ask_again_at; /* for room under the shared limits */
+    struct lease {
+        int tokens;
+        int target;
+        int outside; /* the rest as last reported */
+        int clients;
+        bool has_waiters;
+        bool is_unreported;
+    } lease; /* from the process that is taking over */
+    struct cession {
+        int outside;
+        int clients;
+        int waiting;
+        long long target; /* as last told, plus one */
+        int last_ceded;
+        uint64_t changed_at;
+        bool is_owed; /* the next free seat */
+    } cession;        /* to the process that was taken over */
     struct learnt_secret secret;
     unsigned next_host;     /* in its entry's list */
     uint64_t avoided_hosts; /* a bit for each that has failed lately */
@@ -130,6 +148,9 @@ struct pool_step {
     struct error *error;
 };
 
+/* The reason of a STEP_CLOSE whose connection another process could use. */
+extern const char handed_over[];
+
 /* `attend` must call pool_next_step until it gives STEP_NONE. */
 void pools_set_attendant(void (*attend)(struct lane *lane));
 struct pool *pool_new(struct database *database, struct user *user);
@@ -141,6 +162,8 @@ int pool_size_in_use(const struct pool *pool);
 /* When the first waiter came, or 0. Likewise. */
 uint64_t pool_oldest_wait(const struct pool *pool);
 
+/* INT_MAX for none. Likewise. */
+int pool_size_limit(const struct pool *pool);
 bool pool_is_full(const struct pool *pool);
 
 bool pool_has_waiters(struct pool *pool);

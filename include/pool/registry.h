@@ -53,6 +53,7 @@ struct registry {
     uint64_t paused_at;
     enum shutdown_mode shutdown;
     uint64_t shutdown_at;
+    bool is_leasing; /* another process is taking over, and has the limits */
 
     _Atomic bool has_idle_timeouts; /* some user has one, so idle clients need sweeping */
 
@@ -93,6 +94,10 @@ struct pool *registry_admit(const char *name, const char *login_name, const stru
 /* Counts a login in as a guest of this user's pool, whatever user the database forces. NULL if there is no
  * such database. `on_demand` says that the name is the client's choice. */
 struct pool *registry_admit_guest(const char *name, const char *user, bool on_demand);
+/* For what comes from another process, and has passed its limits there. The first gives a pool with a hold,
+ * or NULL if there is no such database. */
+struct pool *registry_hold_pool(const char *name, const char *user);
+struct user *registry_readmit(struct pool *pool, const char *login_name);
 /* The limit that one more console client would exceed, or NULL. */
 const char *registry_console_is_full(const char *login_name, int others, int others_by_that_name);
 /* `login` is NULL for a guest. */

@@ -21,6 +21,7 @@ enum client_state {
     CLIENT_FINISHING, /* its transaction is over, and the pooler is finding out what that left behind */
     CLIENT_TUNNEL,    /* a replication connection, whose messages pass unread */
     CLIENT_CANCELING, /* it has sent a cancel request, and waits for its socket to close */
+    CLIENT_MOVING,    /* between two processes; nothing is read from it or written to it */
     CLIENT_CONSOLE,
     CLIENT_CLOSED,
 };
@@ -59,6 +60,7 @@ struct client {
     uint8_t mode;                 /* the pool_mode at its login */
     unsigned replication : 2;     /* enum replication */
     bool long_key : 1;            /* it speaks protocol 3.2 */
+    bool stays : 1;               /* the new process has declined it */
     bool counted : 1;             /* against max_client_conn */
     bool skipping : 1;            /* the pooler has failed its request, so all up to a Sync is dropped */
     bool leaving : 1;             /* it will send nothing more */

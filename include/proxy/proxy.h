@@ -11,6 +11,8 @@ struct console_hooks {
     bool (*input)(void *context);
     void (*canceled)(void *context);
     void (*closed)(void *context);
+    /* Whether a new context would do as well, in another process. */
+    bool (*is_at_rest)(void *context);
 };
 
 /* Before any pool exists. */

@@ -44,6 +44,7 @@ void copies_doom_number(struct copies *copies, uint32_t number);
 uint32_t copies_take_doomed(struct copies *copies);
 size_t copies_count(const struct copies *copies);
 size_t copies_doomed_count(const struct copies *copies);
+uint32_t copies_doomed_at(const struct copies *copies, size_t index);
 /* Forgets the copies, doomed ones too. Their numbers are not used again. */
 void copies_forget(struct copies *copies);
 

@@ -22,6 +22,9 @@ struct statement {
     char definition[]; /* as in a Parse: the terminated text, then the parameter types */
 };
 
+/* Of the row shapes. Random, unless a takeover replaces it before there is any statement. */
+extern uint64_t statement_shape_seed;
+
 /* As a client's Parse gave it. */
 const struct statement *statement_new(struct bytes definition, size_t text_size, struct sql_shape shape);
 /* `parameter_types` is the body of a ParameterDescription. */
@@ -75,6 +78,8 @@ struct prepared *prepared_add(struct prepared_table **table, const char *name,
                               const struct statement *statement);
 void prepared_remove(struct prepared_table **table, struct prepared *prepared);
 void prepared_clear(struct prepared_table **table);
+/* The others follow through `hh.next`. */
+const struct prepared *prepared_first(const struct prepared_table *table);
 size_t prepared_count(const struct prepared_table *table);
 /* Changes when a name is removed. No two tables have the same version, and an empty one has 0. */
 uint64_t prepared_version(const struct prepared_table *table);

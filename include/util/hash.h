@@ -16,6 +16,8 @@ struct hash128 {
 uint64_t hash_bytes(const void *data, size_t size);
 /* Continues a hash: the result depends on `previous` and on the bytes. */
 uint64_t hash_more(uint64_t previous, const void *data, size_t size);
+/* For a hash that another process has to be able to repeat. */
+uint64_t hash_with_seed(uint64_t own_seed, const void *data, size_t size);
 struct hash128 hash_bytes_128(const void *data, size_t size);
 
 #define HASH_FUNCTION(key, size, result) ((result) = (unsigned)hash_bytes(key, size))

@@ -103,6 +103,12 @@ static inline uint32_t reader_u32(struct reader *reader)
     return bytes.size == 4 ? load_u32(bytes.data) : 0;
 }
 
+static inline uint64_t reader_u64(struct reader *reader)
+{
+    uint64_t high = reader_u32(reader);
+    return high << 32 | reader_u32(reader);
+}
+
 /* A terminated string. The terminator follows the result but is not part of it. */
 static inline struct bytes reader_text(struct reader *reader)
 {

@@ -21,6 +21,12 @@ static inline void put_u32(struct buffer *out, uint32_t value)
     buffer_append(out, &value, sizeof value);
 }
 
+static inline void put_u64(struct buffer *out, uint64_t value)
+{
+    put_u32(out, (uint32_t)(value >> 32));
+    put_u32(out, (uint32_t)value);
+}
+
 static inline void put_cstring(struct buffer *out, const char *text)
 {
     buffer_append(out, text, strlen(text) + 1);

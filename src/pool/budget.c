@@ -126,10 +126,10 @@ bool budget_claim(struct pool *pool, enum claim claim, uint64_t now)
     return granted;
 }
 
-void budget_return(struct pool *pool)
+void budget_change(struct pool *pool, int change)
 {
     pthread_mutex_lock(&registry.lock);
-    count(pool, -1);
+    count(pool, change);
     list_each(link, &registry.starved) {
         struct pool *other = CONTAINER_OF(link, struct pool, starved_link);
         if (!share_a_limit(pool, other))

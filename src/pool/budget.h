@@ -11,4 +11,5 @@ enum claim {
 
 /* Whether the pool may open one more connection. */
 bool budget_claim(struct pool *pool, enum claim claim, uint64_t now);
-void budget_return(struct pool *pool);
+/* For connections that close, or that another process has. */
+void budget_change(struct pool *pool, int change);

@@ -1,5 +1,6 @@
 pool_sources = files(
   'budget.c',
+  'lease.c',
   'logins.c',
   'pool.c',
   'registry.c',

@@ -1,7 +1,9 @@
 #include "pool/pool.h"
 
 #include <assert.h>
+#include <limits.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "budget.h"
 #include "internal.h"
@@ -81,9 +83,16 @@ int pool_size_in_use(const struct pool *pool)
     return count;
 }
 
+int pool_size_limit(const struct pool *pool)
+{
+    int size = pool->limits.pool_size > 0 ? pool->limits.pool_size : INT_MAX;
+    return registry.is_leasing ? MIN(size, pool->lease.target) : size;
+}
+
 bool pool_is_full(const struct pool *pool)
 {
-    return pool->limits.pool_size > 0 && pool_size_in_use(pool) >= pool->limits.pool_size;
+    int in_use = pool_size_in_use(pool);
+    return in_use >= pool_size_limit(pool) || (registry.is_leasing && in_use >= pool->lease.tokens);
 }
 
 uint64_t pool_oldest_wait(const struct pool *pool)
@@ -157,7 +166,8 @@ void seat_init(struct seat *seat, struct lane *lane, enum seat_state state, uint
 
 bool pool_claim_outside(struct pool *pool, uint64_t now)
 {
-    if (!budget_claim(pool, CLAIM_OUTSIDE, now))
+    bool has_shared_limit = pool->limits.max_db_connections > 0 || pool->limits.max_user_connections > 0;
+    if ((registry.is_leasing && has_shared_limit) || !budget_claim(pool, CLAIM_OUTSIDE, now))
         return false;
     pthread_mutex_lock(&pool->lock);
     pool->seats[SEAT_OUTSIDE]++;
@@ -222,7 +232,7 @@ void seat_vacate(struct seat *seat)
     pool->pinned -= seat->pinned;
     bool awaited = pool->waiting > 0 || pool->spares_wanted > 0;
     pthread_mutex_unlock(&pool->lock);
-    budget_return(pool);
+    budget_change(pool, -1);
     if (awaited)
         pool_call_lanes(pool);
 }

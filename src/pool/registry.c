@@ -214,6 +214,27 @@ struct pool *registry_admit_guest(const char *name, const char *user, bool on_de
     return pool;
 }
 
+struct pool *registry_hold_pool(const char *name, const char *user)
+{
+    pthread_mutex_lock(&registry.lock);
+    struct database *database = registry_database(name);
+    struct pool *pool = database ? pool_of(database, user_named(user)) : NULL;
+    if (pool != NULL)
+        pool->holds++;
+    pthread_mutex_unlock(&registry.lock);
+    return pool;
+}
+
+struct user *registry_readmit(struct pool *pool, const char *login_name)
+{
+    pthread_mutex_lock(&registry.lock);
+    struct user *login = user_named(login_name);
+    pool->has_admitted = true;
+    count_client(pool, login, 1);
+    pthread_mutex_unlock(&registry.lock);
+    return login;
+}
+
 void registry_dismiss(struct pool *pool, struct user *login)
 {
     pthread_mutex_lock(&registry.lock);
@@ -306,7 +327,7 @@ static bool database_has_expired(const struct database *database, uint64_t now)
 static bool pool_is_garbage(const struct pool *pool, uint64_t now)
 {
     const struct database *database = pool->key.database;
-    if (pool->clients > 0 || pool->budgeted > 0 || pool->holds > 0)
+    if (pool->clients > 0 || pool->budgeted > 0 || pool->holds > 0 || registry.is_leasing)
         return false;
     if (database_has_expired(database, now))
         return true;

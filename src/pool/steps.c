@@ -22,6 +22,8 @@ enum {
     MAX_PARALLEL_LOGINS = 4,
 };
 
+const char handed_over[] = "handed over to the new process";
+
 static struct pool_step with_seat(int kind, struct seat *seat, const char *reason)
 {
     seat_enter_locked(seat, kind == STEP_ASSIGN  ? SEAT_ACTIVE
@@ -81,6 +83,8 @@ static const char *reason_to_retire(const struct seat *seat, uint64_t now)
     if (seat_is_obsolete(seat))
         return seat->heard_at > pool->key.database->reconnected_at ? "close_needed"
                                                                    : "database configuration changed";
+    if (registry.is_leasing && size_to_remain(pool) > pool->lease.target)
+        return handed_over;
     if (is_oversized(pool))
         return "too many servers in the pool";
     if (now < pool->yield_until && seat->served)
@@ -237,7 +241,7 @@ static bool is_short_of_connections(const struct pool *pool, uint64_t now)
 
 static bool may_use_reserve(const struct pool *pool, uint64_t now)
 {
-    return pool->waiting > 0 &&
+    return pool->waiting > 0 && !registry.is_leasing &&
            pool_size_in_use(pool) - pool->limits.pool_size < pool->limits.reserve_pool_size &&
            clock_expired(now, pool_oldest_wait(pool), configured()->reserve_pool_timeout);
 }
@@ -245,7 +249,7 @@ static bool may_use_reserve(const struct pool *pool, uint64_t now)
 static bool may_try_login(const struct pool *pool, uint64_t now)
 {
     return pool->key.database->entry != NULL && database_closed_since(pool->key.database) == 0 &&
-           now >= pool->failure.retry_at && now >= pool->ask_again_at &&
+           !pool->cession.is_owed && now >= pool->failure.retry_at && now >= pool->ask_again_at &&
            pool->seats[SEAT_LOGIN] < (pool->failure.error ? 1 : MAX_PARALLEL_LOGINS);
 }
 

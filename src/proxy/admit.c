@@ -64,6 +64,23 @@ static const char *exceeded_console_limit(const struct client *client)
     return registry_console_is_full(client->login->user, (int)roster->count - 1, namesakes);
 }
 
+void login_adopt_console(struct client *client, const char *user, bool admin)
+{
+    login_begin(client);
+    struct login *login = client->login;
+    list_remove(&login->link);
+    login->step = LOGIN_PASSED;
+    login->user = xstrdup(user);
+    login->database = xstrdup("pgbouncer");
+    login->admin = admin;
+}
+
+void login_open_console(struct client *client)
+{
+    client->state = CLIENT_CONSOLE;
+    client->login->console = console->opened(client, client->login->admin);
+}
+
 void login_enter_console(struct client *client)
 {
     const char *limit = client->login->admin ? NULL : exceeded_console_limit(client);
@@ -71,8 +88,7 @@ void login_enter_console(struct client *client)
         client_fail_with(client, SQLSTATE_TOO_MANY_CONNECTIONS, limit);
         return;
     }
-    client->state = CLIENT_CONSOLE;
-    client->login->console = console->opened(client, client->login->admin);
+    login_open_console(client);
     greet_for_console(client);
 }
 
@@ -135,7 +151,8 @@ static void admit_to_pool(struct client *client)
     client->mode = client->replication != REPLICATION_NONE ? POOL_SESSION : (uint8_t)pool->limits.pool_mode;
     client->settings = settings_ref(client->startup);
     client->has_backend_options = has_backend_options(client->startup);
-    if (login->revealed_keys)
+    /* Physical replication needs no database, so what makes the pool's logins fail may not concern it. */
+    if (login->revealed_keys || client->replication == REPLICATION_PHYSICAL)
         pool_retry_now(pool);
 
     if (configured()->auth_type == AUTH_ANY && pool->key.database->entry->user == NULL) {

@@ -7,6 +7,7 @@
 #include "login.h"
 #include "net/tls.h"
 #include "ride.h"
+#include "transfer.h"
 #include "wire/writer.h"
 
 enum {
@@ -127,7 +128,7 @@ static const char *cancel_locally(struct client *client)
         client_proceed(client);
         return cancel_outcome(DELIVERED);
     }
-    if (client->state == CLIENT_FINISHING)
+    if (client->state == CLIENT_FINISHING || client->state == CLIENT_MOVING)
         client->cancel_pending = stream_input(&client->stream).size > 0;
     return "cancel request for idle client";
 }
@@ -159,7 +160,7 @@ void cancel_requested(struct client *requester, struct bytes key)
         worker_post(target.worker, &request->task);
     } else if (cancel_key_peer(key) != 0) {
         peers_forward(client_ref(requester), key);
-    } else {
+    } else if (!arrival_forward_cancel(client_ref(requester), key)) {
         client_close(requester, "failed cancel request");
     }
 }

@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "auth/crypto.h"
 #include "util/random.h"
 #include "wire/writer.h"
 
@@ -25,16 +24,16 @@ static struct client **buckets; /* these under lock */
 static size_t bucket_count;
 static size_t key_count;
 
-static uint8_t stretching_key[SHA256_SIZE];
+uint8_t cancel_stretching_key[SHA256_SIZE];
 
 __attribute__((constructor)) static void choose_stretching_key(void)
 {
-    random_bytes(stretching_key, sizeof stretching_key);
+    random_bytes(cancel_stretching_key, sizeof cancel_stretching_key);
 }
 
 static struct bytes extension_of(const uint8_t key[CANCEL_KEY_SIZE], uint8_t space[SHA256_SIZE])
 {
-    crypto_hmac(stretching_key, (struct bytes){(const char *)key, CANCEL_KEY_SIZE}, space);
+    crypto_hmac(cancel_stretching_key, (struct bytes){(const char *)key, CANCEL_KEY_SIZE}, space);
     return (struct bytes){(const char *)space, LONG_KEY_SIZE - CANCEL_KEY_SIZE};
 }
 
@@ -108,6 +107,14 @@ void cancel_key_issue(struct client *client)
     if (client->long_key)
         buffer_append_bytes(out, extension_of(client->cancel_key, space));
     message_end(out, mark);
+}
+
+bool cancel_key_adopt(struct client *client, const uint8_t key[CANCEL_KEY_SIZE])
+{
+    memcpy(client->cancel_key, key, CANCEL_KEY_SIZE);
+    if (key[0] == 0 || !enter(client))
+        client->cancel_key[0] = 0;
+    return client->cancel_key[0] != 0;
 }
 
 void cancel_key_withdraw(struct client *client)

@@ -13,6 +13,7 @@
 #include "relay.h"
 #include "ride.h"
 #include "subscriptions.h"
+#include "transfer.h"
 #include "tunnel.h"
 
 /* How long the work of a client that has left may run on. PostgreSQL would finish it, and clients count on
@@ -71,20 +72,27 @@ void client_log(const struct client *client, enum log_level level, const char *f
               user ? user : "(nouser)", address_text(&client->remote, address), message);
 }
 
-void client_report(struct client *client, const struct settings *reported)
+void client_adopt_reported(struct client *client, const struct settings *reported)
 {
-    if (reported == client->reported)
-        return;
-    settings_put_changes(client_output(client), client->reported, reported);
-    settings_replace(&client->reported, settings_ref(reported));
+    settings_replace(&client->reported, reported);
     client->dialect =
         sql_dialect_of(settings_get(reported, "client_encoding"), settings_get(reported, "server_encoding"),
                        settings_get(reported, "standard_conforming_strings"));
 }
 
+void client_report(struct client *client, const struct settings *reported)
+{
+    if (reported == client->reported)
+        return;
+    settings_put_changes(client_output(client), client->reported, reported);
+    client_adopt_reported(client, settings_ref(reported));
+}
+
 bool client_can_be_told(const struct client *client)
 {
     const struct server *server = client_server(client);
+    if (client->state == CLIENT_MOVING || client->state == CLIENT_CANCELING)
+        return false;
     return server == NULL || server->streaming == 0 || server->streaming_hidden ||
            (client->state == CLIENT_RIDING && server->ride.streaming_to != client);
 }
@@ -96,7 +104,7 @@ static void disconnect(struct client *client, const char *refusal)
         pool_dequeue(client->lane, &client->exchange->waiter);
     if (state == CLIENT_RIDING)
         ride_leave(client);
-    if (state == CLIENT_CONSOLE)
+    if (client->login != NULL && client->login->console != NULL)
         console->closed(client->login->console);
     if (client->login != NULL)
         login_abandon(client->login);
@@ -137,7 +145,7 @@ void client_refuse(struct client *client, const char *reason, const struct error
     log_closing(client, reason);
     if (configured()->log_pooler_errors)
         client_log(client, LEVEL_WARNING, "pooler error: %s", reason);
-    if (client_can_be_told(client) && client->state != CLIENT_CANCELING)
+    if (client_can_be_told(client))
         put_error(client_output(client), "FATAL", error);
     disconnect(client, reason);
 }
@@ -186,6 +194,8 @@ static bool let_work_finish(struct client *client)
 /* Returns whether the client needs more input to go on. */
 static bool take_input(struct client *client)
 {
+    if (registry.is_leasing && departure_claims_client(client))
+        return false;
     switch (client->state) {
     case CLIENT_LOGIN:
         return login_input(client);
@@ -213,7 +223,7 @@ void client_proceed(struct client *client)
         state = client->state;
         needs_input = take_input(client);
     } while (client->state != state && !client->stream.detached);
-    if (client->stream.detached)
+    if (client->stream.detached || client->state == CLIENT_MOVING)
         return;
 
     if (client->leaving && !let_work_finish(client))
@@ -293,7 +303,7 @@ static void on_released(struct stream *stream)
     free(client);
 }
 
-void client_accept(int fd, const struct address *remote, const struct address *local)
+static struct client *client_new(int fd)
 {
     static const struct stream_events events = {on_input, on_ended, on_drained, on_hung_up, on_released};
     struct client *client = xmalloc(sizeof *client);
@@ -302,10 +312,24 @@ void client_accept(int fd, const struct address *remote, const struct address *l
         .worker = (uint8_t)worker_index,
         .id = next_connection_id(),
         .connected_at = worker_now(),
-        .remote = *remote,
-        .local = *local,
     };
     client_count++;
-    login_begin(client);
     stream_open(&client->stream, fd, false, &events);
+    return client;
+}
+
+void client_accept(int fd, const struct address *remote, const struct address *local)
+{
+    struct client *client = client_new(fd);
+    client->remote = *remote;
+    client->local = *local;
+    login_begin(client);
+}
+
+struct client *client_adopt(int fd)
+{
+    struct client *client = client_new(fd);
+    client->state = CLIENT_MOVING;
+    stream_pause(&client->stream, true);
+    return client;
 }

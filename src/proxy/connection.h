@@ -26,6 +26,8 @@ static inline struct client_ref client_ref(const struct client *client)
 uint64_t next_connection_id(void);
 
 void client_accept(int fd, const struct address *remote, const struct address *local);
+/* From another process: it is moving, and has nothing yet but its socket. */
+struct client *client_adopt(int fd);
 /* Lets the control thread take over an authenticated console client. */
 void client_move_to_console(struct client *client);
 /* On its worker. NULL if it has gone. */
@@ -34,6 +36,8 @@ struct client *client_find(struct client_ref ref);
 void client_refuse(struct client *client, const char *reason, const struct error *error);
 /* Tells the client of changes, and adopts the values. */
 void client_report(struct client *client, const struct settings *reported);
+/* For values that it knows already. Takes over the reference. */
+void client_adopt_reported(struct client *client, const struct settings *reported);
 /* The client's stream is between messages, so the pooler may write one of its own. */
 bool client_can_be_told(const struct client *client);
 
@@ -54,6 +58,11 @@ static inline struct buffer *server_output(struct server *server)
 
 /* For a seat that the pool has granted. `options` go into the startup packet. */
 struct server *server_open(struct lane *lane, enum seat_state state, const struct settings *options);
+/* From another process, for a seat that the pool has granted: it is ready, and has nothing yet but its
+ * socket. */
+struct server *server_adopt(struct lane *lane, int fd);
+/* On its worker. NULL if it has closed. */
+struct server *server_find(uint32_t number, uint64_t id);
 /* Closes the connection and opens another in its seat, for the same client or hub. */
 struct server *server_replace(struct server *old, const struct settings *options, const char *reason);
 void server_attach_socket(struct server *server, int fd);

@@ -57,10 +57,16 @@ static void on_released(struct stream *stream)
 bool courier_send(const struct endpoint *endpoint, const char *tls_host, struct bytes key,
                   const struct courier_events *events, void *context)
 {
-    static const struct stream_events stream_events = {on_input, on_ended, on_drained, NULL, on_released};
     int fd = socket_connect(endpoint, configured());
-    if (fd < 0)
-        return false;
+    if (fd >= 0)
+        courier_send_on(fd, tls_host, key, events, context);
+    return fd >= 0;
+}
+
+void courier_send_on(int fd, const char *tls_host, struct bytes key, const struct courier_events *events,
+                     void *context)
+{
+    static const struct stream_events stream_events = {on_input, on_ended, on_drained, NULL, on_released};
     struct courier *courier = xmalloc(sizeof *courier);
     *courier = (struct courier){.events = events, .context = context};
     alarm_init(&courier->timeout, on_timeout);
@@ -75,5 +81,4 @@ bool courier_send(const struct endpoint *endpoint, const char *tls_host, struct 
     put_u32(out, CANCEL_REQUEST_CODE);
     buffer_append_bytes(out, key);
     message_end(out, mark);
-    return true;
 }

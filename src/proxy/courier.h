@@ -19,3 +19,6 @@ struct courier_events {
  * start. */
 bool courier_send(const struct endpoint *endpoint, const char *tls_host, struct bytes key,
                   const struct courier_events *events, void *context);
+/* Takes over a socket that is connected, or about to be. */
+void courier_send_on(int fd, const char *tls_host, struct bytes key, const struct courier_events *events,
+                     void *context);

@@ -5,6 +5,7 @@
 #include "boarding.h"
 #include "link.h"
 #include "login.h"
+#include "transfer.h"
 #include "upkeep.h"
 
 static struct server *server_in(const struct pool_step *step)
@@ -51,7 +52,8 @@ void dispatch_step(struct lane *lane, const struct pool_step *step)
         server_move(server_in(step));
         break;
     case STEP_CLOSE:
-        server_close(server_in(step), step->reason);
+        if (step->reason != handed_over || !departure_claims_server(server_in(step)))
+            server_close(server_in(step), step->reason);
         break;
     case STEP_OPEN:
         open_server(lane, step->from_reserve);

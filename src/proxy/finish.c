@@ -42,8 +42,10 @@ static void on_hold_over(struct alarm *alarm)
         link_release(server);
 }
 
-static void keep_or_release(struct server *server)
+void link_keep_or_release(struct server *server)
 {
+    if (server->in_session)
+        return;
     if (server->pins != 0) {
         seat_enter(&server->seat, SEAT_PINNED);
     } else if (server->hold_until > worker_now() &&
@@ -61,7 +63,7 @@ void link_resume(struct client *client)
 {
     client_become_idle(client);
     if (client->server != NULL && client->server->pins == 0)
-        keep_or_release(client->server);
+        link_keep_or_release(client->server);
     client_proceed(client);
 }
 
@@ -71,7 +73,7 @@ static void conclude(struct server *server)
     server->backend.alias_version = prepared_version(client->prepared);
     sequences_conclude(server);
     subscriptions_settle(client);
-    keep_or_release(server);
+    link_keep_or_release(server);
     if (client->exchange->awaits_subscriptions)
         client->state = CLIENT_FINISHING;
     else
@@ -130,6 +132,12 @@ static unsigned check_statements(struct server *server, struct readback *readbac
     return PIN_PREPARED;
 }
 
+void link_note_pins(struct server *server)
+{
+    server->backend.dirty = true;
+    seat_set_pin(&server->seat, server->pins != 0, (server->pins & ~(unsigned)EVICTABLE_PINS) == 0);
+}
+
 static void set_pins(struct server *server, unsigned pins)
 {
     if (pins == server->pins)
@@ -142,8 +150,7 @@ static void set_pins(struct server *server, unsigned pins)
         client_log(server->client, LEVEL_DEBUG, "%s backend %u", pins ? "pins" : "no longer pins",
                    server->pid);
     server->pins = pins;
-    server->backend.dirty = true;
-    seat_set_pin(&server->seat, pins != 0, (pins & ~(unsigned)EVICTABLE_PINS) == 0);
+    link_note_pins(server);
 }
 
 static unsigned pins_to_ask(const struct server *server, uint32_t effects)

@@ -42,6 +42,7 @@ struct subscription_request {
     struct client_ref listener;
     const struct settings *channels;
     bool confirm;
+    char *then;
     uint64_t made_at;
 };
 
@@ -200,6 +201,7 @@ static void request_free(struct subscription_request *request)
     request->pool->holds--;
     settings_unref(request->channels);
     free(request->encoding);
+    free(request->then);
     free(request);
 }
 
@@ -275,6 +277,7 @@ static void send_round(struct hub *hub)
             CONTAINER_OF(link, struct subscription_request, task.link);
         for (struct setting each = {0}; settings_next(request->channels, &each);)
             channel_named(hub, each.name, &sql);
+        buffer_printf(&sql, "%s", request->then ? request->then : "");
     }
     errand_begin(hub->server, &round, NULL);
     errand_query(hub->server, buffer_string(&sql), NULL);
@@ -340,7 +343,7 @@ static void on_request(struct task *task)
 {
     struct subscription_request *request = CONTAINER_OF(task, struct subscription_request, task);
     struct hub *hub = hub_for(request->pool, request->encoding);
-    if (request->confirm || !list_empty(&hub->queued) || !list_empty(&hub->sent)) {
+    if (request->confirm || request->then != NULL || !list_empty(&hub->queued) || !list_empty(&hub->sent)) {
         list_append(&hub->queued, &request->task.link);
     } else {
         set_channels(hub, request->listener, request->channels);
@@ -350,7 +353,7 @@ static void on_request(struct task *task)
 }
 
 void hub_subscribe(struct pool *pool, const char *encoding, struct client_ref listener,
-                   const struct settings *channels, bool confirm)
+                   const struct settings *channels, bool confirm, const char *then)
 {
     struct subscription_request *request = xmalloc(sizeof *request);
     *request = (struct subscription_request){
@@ -359,6 +362,7 @@ void hub_subscribe(struct pool *pool, const char *encoding, struct client_ref li
         .listener = listener,
         .channels = settings_ref(channels),
         .confirm = confirm,
+        .then = xstrdup(then),
         .made_at = worker_now(),
     };
     pool->holds++;

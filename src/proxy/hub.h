@@ -6,9 +6,10 @@
 #include "wire/reader.h"
 
 /* From any worker: the client is to have exactly these channels, named in hexadecimal. With `confirm`, the
- * change is made and confirmed once every notification committed so far has been passed on. */
+ * change is made and confirmed once every notification committed so far has been passed on. `then` is SQL for
+ * the hub to run, or NULL. */
 void hub_subscribe(struct pool *pool, const char *encoding, struct client_ref listener,
-                   const struct settings *channels, bool confirm);
+                   const struct settings *channels, bool confirm, const char *then);
 
 /* For a hub's server. */
 void hub_move(struct hub *hub, struct server *replacement);

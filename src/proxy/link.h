@@ -35,6 +35,10 @@ static inline bool link_is_over(const struct server *server)
 
 /* Finds out what the transaction left behind, and keeps or releases the server accordingly. */
 void link_finish(struct server *server);
+/* For a client that is between transactions. */
+void link_keep_or_release(struct server *server);
+/* After `pins` has changed. */
+void link_note_pins(struct server *server);
 /* Whether its transaction is known to have done something that has to be read back. */
 bool link_expects_state(const struct client *client);
 /* A client that was finishing has nothing more to wait for. */

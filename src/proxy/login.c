@@ -17,7 +17,7 @@ enum {
 /* No startup packet is long enough to begin with this byte. */
 #define TLS_HANDSHAKE_RECORD 0x16
 
-static struct list logins[MAX_WORKERS];
+static struct list logins[MAX_WORKERS + 1];
 
 static struct list *own_logins(void)
 {

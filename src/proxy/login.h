@@ -102,6 +102,9 @@ void login_authenticated(struct client *client);
 void login_greet(struct client *client, struct greeting greeting);
 /* Once it has moved to the control thread. */
 void login_enter_console(struct client *client);
+/* The two steps for a console client that comes from another process. */
+void login_adopt_console(struct client *client, const char *user, bool admin);
+void login_open_console(struct client *client);
 /* For a client that waited for a server to try its startup parameters on. */
 void login_try_parameters(struct client *client);
 /* Greets it without that, if it can be. */

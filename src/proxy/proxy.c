@@ -34,7 +34,7 @@ void proxy_stop(void)
 {
     struct client *client;
     for (uint32_t cursor = 0; (client = next_client(&cursor)) != NULL;) {
-        if (client_can_be_told(client) && client->state != CLIENT_CANCELING)
+        if (client_can_be_told(client))
             put_error(client_output(client), "FATAL",
                       &(struct error){.code = SQLSTATE_ADMIN_SHUTDOWN, .message = "server shutting down"});
         client_close(client, NULL);

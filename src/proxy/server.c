@@ -198,26 +198,48 @@ static void on_drained(struct stream *stream)
         client_proceed(server->client);
 }
 
+static const struct stream_events events = {on_input, on_ended, on_drained, NULL, on_released};
+
 void server_attach_socket(struct server *server, int fd)
 {
-    static const struct stream_events events = {on_input, on_ended, on_drained, NULL, on_released};
     stream_open(&server->stream, fd, true, &events);
 }
 
-struct server *server_open(struct lane *lane, enum seat_state state, const struct settings *options)
+static struct server *server_new(struct lane *lane, enum seat_state state)
 {
     struct server *server = xcalloc(1, sizeof *server);
     seat_init(&server->seat, lane, state, worker_now());
     server->has_seat = true;
     server->id = server->seat.id = next_connection_id();
     server->number = roster_add(&server_rosters[worker_index], server);
-    server->backend.options = settings_ref(options);
+
     server->replies.status = 'I';
     copies_init(&server->backend.copies);
     list_init(&server->hold.link);
 
+    return server;
+}
+
+struct server *server_open(struct lane *lane, enum seat_state state, const struct settings *options)
+{
+    struct server *server = server_new(lane, state);
+    server->backend.options = settings_ref(options);
     server_login_begin(server);
     return server;
+}
+
+struct server *server_adopt(struct lane *lane, int fd)
+{
+    struct server *server = server_new(lane, SEAT_LOGIN);
+    server->state = SERVER_READY;
+    stream_open(&server->stream, fd, false, &events);
+    return server;
+}
+
+struct server *server_find(uint32_t number, uint64_t id)
+{
+    struct server *server = roster_get(&server_rosters[worker_index], number);
+    return server != NULL && server->id == id ? server : NULL;
 }
 
 struct server *server_replace(struct server *old, const struct settings *options, const char *reason)

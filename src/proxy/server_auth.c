@@ -183,8 +183,8 @@ static void on_derived(void *context)
     struct derivation *job = context;
     if (job->is_trusted)
         keyring_add(job->password, &job->keys);
-    struct server *server = roster_get(&server_rosters[worker_index], job->server_number);
-    if (server != NULL && server->id == job->server_id && server->state == SERVER_LOGIN)
+    struct server *server = server_find(job->server_number, job->server_id);
+    if (server != NULL && server->state == SERVER_LOGIN)
         prove(server, server->login->auth, &job->keys);
     scram_keys_wipe(&job->keys);
     free_secret(job->password);

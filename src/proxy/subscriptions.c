@@ -1,9 +1,12 @@
 #include "subscriptions.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "hub.h"
 #include "link.h"
+#include "transfer.h"
+#include "util/random.h"
 #include "wire/writer.h"
 
 enum {
@@ -17,13 +20,27 @@ struct subscriptions {
     struct buffer pending; /* from the hub */
     struct buffer direct;  /* from its own server, in a transaction that may have added channels */
     uint32_t backend_pid;  /* of the server on which they last changed */
+
+    unsigned stale_confirmations; /* still to come, for moves that were called off */
+    uint64_t fence;               /* the rest while it moves */
+    enum fence_progress progress;
+    bool is_arriving;
+    size_t before_fence; /* of `pending` */
 };
 
-static bool has_channel(const struct subscriptions *subscriptions, struct bytes name)
+#define FENCE_CHANNEL "pgcarpool handover"
+
+static struct buffer in_hexadecimal(struct bytes name)
 {
     struct buffer hex = {0};
     for (size_t i = 0; i < name.size; i++)
         buffer_printf(&hex, "%02x", (unsigned char)name.data[i]);
+    return hex;
+}
+
+static bool has_channel(const struct subscriptions *subscriptions, struct bytes name)
+{
+    struct buffer hex = in_hexadecimal(name);
     bool found = subscriptions != NULL && settings_get(subscriptions->channels, buffer_string(&hex)) != NULL;
     buffer_free(&hex);
     return found;
@@ -72,7 +89,15 @@ bool subscriptions_want_from_server(const struct server *server, const struct me
 
 static void tell_hub(const struct client *client, const struct settings *channels, bool confirm)
 {
-    hub_subscribe(client->lane->pool, client->subscriptions->encoding, client_ref(client), channels, confirm);
+    hub_subscribe(client->lane->pool, client->subscriptions->encoding, client_ref(client), channels, confirm,
+                  NULL);
+}
+
+void subscriptions_adopt(struct client *client, const char *encoding, const struct settings *channels)
+{
+    client->subscriptions = xcalloc(1, sizeof *client->subscriptions);
+    client->subscriptions->encoding = xstrdup(encoding);
+    client->subscriptions->channels = settings_ref(channels);
 }
 
 static void adopt_channels(struct client *client, struct readback *readback)
@@ -86,8 +111,7 @@ static void adopt_channels(struct client *client, struct readback *readback)
     }
     if (client->subscriptions == NULL) {
         const char *encoding = settings_get(client->reported, "client_encoding");
-        client->subscriptions = xcalloc(1, sizeof *client->subscriptions);
-        client->subscriptions->encoding = xstrdup(encoding ? encoding : "SQL_ASCII");
+        subscriptions_adopt(client, encoding ? encoding : "SQL_ASCII", NULL);
     }
     settings_replace(&client->subscriptions->channels, channels);
     client->subscriptions->backend_pid = client->server->pid;
@@ -132,8 +156,59 @@ static void drop_own_farewells(struct subscriptions *subscriptions)
     subscriptions->pending = kept;
 }
 
+static void listen_for_fence(struct client *client, bool confirm, const char *then)
+{
+    struct buffer hex = in_hexadecimal(bytes_of(FENCE_CHANNEL));
+    const struct settings *channels = settings_with(client->subscriptions->channels, buffer_string(&hex), "");
+    hub_subscribe(client->lane->pool, client->subscriptions->encoding, client_ref(client), channels, confirm,
+                  then);
+    settings_unref(channels);
+    buffer_free(&hex);
+}
+
+static void advance_move(struct client *client, enum fence_progress progress)
+{
+    struct subscriptions *subscriptions = client->subscriptions;
+    subscriptions->progress = progress;
+    if (!subscriptions->is_arriving) {
+        departure_advance(client);
+    } else if (progress == FENCE_PASSED) {
+        arrival_advance(client);
+    } else {
+        char *sql = xasprintf("NOTIFY \"" FENCE_CHANNEL "\", '%" PRIu64 "';", subscriptions->fence);
+        listen_for_fence(client, false, sql);
+        free(sql);
+    }
+}
+
+/* Returns whether the notification was a fence, anyone's. */
+static bool take_fence(struct client *client, struct bytes notification)
+{
+    struct subscriptions *subscriptions = client->subscriptions;
+    struct reader reader = reader_over(bytes_after(notification, HEADER_SIZE));
+    reader_u32(&reader);
+    if (strcmp(reader_cstring(&reader), FENCE_CHANNEL) != 0)
+        return false;
+    if (client->state != CLIENT_MOVING || subscriptions->progress == FENCE_PASSED ||
+        strtoull(reader_cstring(&reader), NULL, 10) != subscriptions->fence)
+        return true;
+    if (subscriptions->is_arriving)
+        buffer_free(&subscriptions->pending);
+    subscriptions->before_fence = buffer_size(&subscriptions->pending);
+    advance_move(client, FENCE_PASSED);
+    return true;
+}
+
 void subscriptions_confirmed(struct client *client)
 {
+    if (client->subscriptions->stale_confirmations > 0) {
+        client->subscriptions->stale_confirmations--;
+        return;
+    }
+    if (client->state == CLIENT_MOVING) {
+        advance_move(client, FENCE_HEARD_FOR);
+        return;
+    }
     drop_own_farewells(client->subscriptions);
     subscriptions_deliver(client);
     if (client->subscriptions->channels == NULL)
@@ -182,6 +257,8 @@ void subscriptions_deliver(struct client *client)
 void subscriptions_notify(struct client *client, struct bytes notification)
 {
     struct buffer *pending = &client->subscriptions->pending;
+    if (take_fence(client, notification))
+        return;
     if (buffer_size(pending) + buffer_size(&client->stream.out) > MAX_UNREAD_SIZE) {
         client_fail_with(client, SQLSTATE_LIMIT_EXCEEDED,
                          "terminating connection because it has too many unread notifications");
@@ -196,6 +273,65 @@ void subscriptions_drop(struct client *client)
 {
     if (client->subscriptions == NULL)
         return;
-    tell_hub(client, NULL, false);
+    if (client->lane != NULL)
+        tell_hub(client, NULL, false);
     subscriptions_free(client);
+}
+
+const char *subscriptions_encoding(const struct client *client)
+{
+    return client->subscriptions ? client->subscriptions->encoding : NULL;
+}
+
+const struct settings *subscriptions_channels(const struct client *client)
+{
+    return client->subscriptions ? client->subscriptions->channels : NULL;
+}
+
+static void begin_move(struct client *client, uint64_t fence, bool is_arriving)
+{
+    if (client->subscriptions == NULL)
+        return;
+    client->subscriptions->fence = fence;
+    client->subscriptions->progress = FENCE_AWAITED;
+    client->subscriptions->is_arriving = is_arriving;
+    listen_for_fence(client, true, NULL);
+}
+
+void subscriptions_begin_departure(struct client *client)
+{
+    uint64_t fence;
+    random_bytes(&fence, sizeof fence);
+    begin_move(client, fence, false);
+}
+
+void subscriptions_begin_arrival(struct client *client, uint64_t fence)
+{
+    begin_move(client, fence, true);
+}
+
+uint64_t subscriptions_fence(const struct client *client)
+{
+    return client->subscriptions ? client->subscriptions->fence : 0;
+}
+
+enum fence_progress subscriptions_progress(const struct client *client)
+{
+    return client->subscriptions ? client->subscriptions->progress : FENCE_PASSED;
+}
+
+struct bytes subscriptions_before_fence(const struct client *client)
+{
+    const struct subscriptions *subscriptions = client->subscriptions;
+    return subscriptions ? bytes_first(buffer_bytes(&subscriptions->pending), subscriptions->before_fence)
+                         : bytes_of("");
+}
+
+void subscriptions_end_move(struct client *client)
+{
+    if (client->subscriptions == NULL)
+        return;
+    client->subscriptions->stale_confirmations += client->subscriptions->progress == FENCE_AWAITED;
+    tell_hub(client, client->subscriptions->channels, false);
+    subscriptions_deliver(client);
 }

@@ -178,6 +178,8 @@ static void sweep_server(struct server *server, uint64_t now)
     } else if (client == NULL) {
         if (server->seat.state == SEAT_IDLE)
             sweep_idle_server(server, now);
+    } else if (client->state == CLIENT_MOVING) {
+        return;
     } else if (client->state == CLIENT_TUNNEL) {
         if (seat_is_obsolete(&server->seat))
             client_fail_with(server->client, SQLSTATE_ADMIN_SHUTDOWN, "database configuration changed");

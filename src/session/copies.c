@@ -80,6 +80,13 @@ size_t copies_count(const struct copies *copies)
     return HASH_COUNT(copies->table);
 }
 
+uint32_t copies_doomed_at(const struct copies *copies, size_t index)
+{
+    uint32_t number;
+    memcpy(&number, buffer_bytes(&copies->doomed).data + index * sizeof number, sizeof number);
+    return number;
+}
+
 size_t copies_doomed_count(const struct copies *copies)
 {
     return buffer_size(&copies->doomed) / sizeof(uint32_t);

@@ -104,7 +104,8 @@ static bool parse_replication(struct parser *parser, const char *value)
         parser->startup->replication = i == COUNT_OF(values) - 1   ? REPLICATION_LOGICAL
                                        : i >= COUNT_OF(values) / 2 ? REPLICATION_PHYSICAL
                                                                    : REPLICATION_NONE;
-        if (strcasecmp(value, values[i]) == 0)
+        bool is_boolean = parser->startup->replication != REPLICATION_LOGICAL;
+        if ((is_boolean ? strcasecmp : strcmp)(value, values[i]) == 0)
             return true;
     }
     return refuse(parser, SQLSTATE_INVALID_PARAMETER_VALUE,

@@ -13,6 +13,8 @@ struct prepared_table {
     uint64_t version;
 };
 
+uint64_t statement_shape_seed;
+
 static const struct interned *string_of(const struct statement *statement)
 {
     return statement ? CONTAINER_OF(statement, struct interned, data) : NULL;
@@ -67,7 +69,8 @@ uint64_t statement_row_shape(struct bytes fields)
         reader_bytes(&reader, 6);                      /* table and column */
         struct bytes type = reader_bytes(&reader, 10); /* oid, length and modifier */
         reader_u16(&reader);                           /* format */
-        hash = hash_more(hash_more(hash, name.data, name.size), type.data, type.size);
+        hash = hash_with_seed(hash ^ statement_shape_seed, name.data, name.size);
+        hash = hash_with_seed(hash, type.data, type.size);
     }
     return hash << 1 | 1;
 }
@@ -98,8 +101,9 @@ void statement_replace(const struct statement **slot, const struct statement *fr
  * client. */
 static char prefix[sizeof "PGBOUNCER_999999999"];
 
-__attribute__((constructor)) static void choose_prefix(void)
+__attribute__((constructor)) static void choose_prefix_and_seed(void)
 {
+    random_bytes(&statement_shape_seed, sizeof statement_shape_seed);
     snprintf(prefix, sizeof prefix, "PGBOUNCER_%09u", random_u32() % 1000000000);
 }
 
@@ -182,6 +186,11 @@ void prepared_clear(struct prepared_table **table)
 {
     while (*table != NULL)
         prepared_remove(table, (*table)->names);
+}
+
+const struct prepared *prepared_first(const struct prepared_table *table)
+{
+    return table ? table->names : NULL;
 }
 
 size_t prepared_count(const struct prepared_table *table)

@@ -1,0 +1,90 @@
+#include "dialogue.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "wire/writer.h"
+
+/* listen_addr counts only where nothing else tells two processes apart, so that a takeover can change it. */
+struct endpoint meeting_point(const struct config_settings *settings)
+{
+    const char *place = settings->unix_socket_dir ? settings->unix_socket_dir : settings->listen_addr.text;
+    char *name =
+        xasprintf("@pgcarpool-takeover/%016" PRIx64, place ? hash_with_seed(0, place, strlen(place)) : 0);
+    struct endpoint endpoint;
+    endpoint_unix(&endpoint, name, settings->listen_port);
+    free(name);
+    return endpoint;
+}
+
+struct address peer_of(int fd)
+{
+    struct address peer = {.family = AF_UNIX};
+    address_identify_peer(&peer, fd);
+    return peer;
+}
+
+uint64_t lease_interval(void)
+{
+    pthread_mutex_lock(&registry.lock);
+    uint64_t pools = HASH_COUNT(registry.pools);
+    pthread_mutex_unlock(&registry.lock);
+    return MAX(MILLISECONDS(2), 10 * pools);
+}
+
+static void put_state(struct buffer *out)
+{
+    put_byte(out, registry.paused_at != 0);
+    pthread_mutex_lock(&registry.lock);
+    for (const struct database *database = registry.databases; database != NULL;
+         database = database->hh.next) {
+        if (database->paused_at == 0 && !database->disabled)
+            continue;
+        put_cstring(out, database->name);
+        put_byte(out, database->paused_at != 0);
+        put_byte(out, database->disabled);
+    }
+    pthread_mutex_unlock(&registry.lock);
+}
+
+struct letter *state_letter(void)
+{
+    struct letter *letter = letter_new(LETTER_STATE, registry.shutdown);
+    put_state(&letter->body);
+    return letter;
+}
+
+static void apply_state(struct reader in)
+{
+    uint64_t now = worker_now();
+    workers_halt(NULL);
+    registry.paused_at = reader_byte(&in) ? now : 0;
+    for (struct database *database = registry.databases; database != NULL; database = database->hh.next) {
+        database->paused_at = 0;
+        database->disabled = false;
+    }
+    while (in.left.size > 0 && !in.failed) {
+        struct database *database = registry_database(reader_cstring(&in));
+        bool paused = reader_byte(&in), disabled = reader_byte(&in);
+        if (database != NULL) {
+            database->paused_at = paused ? now : 0;
+            database->disabled = disabled;
+        }
+    }
+    for (struct pool *pool = registry.pools; pool != NULL; pool = pool->hh.next)
+        pool_call_lanes(pool);
+    workers_resume();
+}
+
+enum shutdown_mode state_adopt(const struct letter *letter)
+{
+    static struct buffer adopted;
+    struct bytes state = buffer_bytes(&letter->body);
+    if (!bytes_equal(buffer_bytes(&adopted), state)) {
+        buffer_free(&adopted);
+        buffer_append_bytes(&adopted, state);
+        apply_state(reader_over(state));
+    }
+    return letter->token <= SHUTDOWN_WAIT_FOR_SERVERS ? (enum shutdown_mode)letter->token : SHUTDOWN_NONE;
+}

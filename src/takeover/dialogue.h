@@ -1,0 +1,45 @@
+/* What the two processes say to each other, besides the letters of a transfer. */
+#pragma once
+
+#include "channel.h"
+#include "net/address.h"
+#include "takeover/takeover.h"
+
+enum {
+    /* From the old process. The first two keep their form in every version. */
+    LETTER_REFUSAL = 'E',  /* the reason */
+    LETTER_WELCOME = 'H',  /* the version as its token; the constants, and the socket for the next takeover */
+    LETTER_LISTENER = 'L', /* one, or none after the last */
+    LETTER_LEASE = 'l',    /* a pool and its report */
+    LETTER_BEGIN = 'B',    /* it accepts no more, and every pool has been reported */
+    LETTER_GIVEN_UP = 'G', /* it has heard nothing for too long, and carries on */
+
+    /* From the new one. */
+    LETTER_PREPARED = 'P',  /* takeover_timeout as its token */
+    LETTER_AMENDMENT = 'a', /* a pool's names, granted tokens and target */
+    LETTER_CANCEL = 'C',    /* a socket with a cancel request */
+    LETTER_STOP = 'X',
+
+    /* From the old process once, and then from the new one as its sign of life. */
+    LETTER_STATE = 'S',
+};
+
+/* For any one step of the other process. */
+#define TAKEOVER_PATIENCE SECONDS(5)
+
+/* The abstract socket on which the process with these settings can be taken over. */
+struct endpoint meeting_point(const struct config_settings *settings);
+/* Who is at the other end. */
+struct address peer_of(int fd);
+/* How long until the pools are looked at again. */
+uint64_t lease_interval(void);
+
+/* What has been paused and disabled, and the shutdown. */
+struct letter *state_letter(void);
+/* Returns the other process's shutdown. */
+enum shutdown_mode state_adopt(const struct letter *letter);
+
+/* In successor.c and predecessor.c, for each other. */
+extern const struct takeover_hooks *takeover_hooks;
+/* Takes over the socket. */
+void meeting_point_inherit(int fd);

@@ -1,0 +1,11 @@
+takeover_sources = files(
+  'channel.c',
+  'dialogue.c',
+  'predecessor.c',
+  'successor.c',
+)
+takeover_deps = [proxy]
+takeover = declare_dependency(
+  link_with: static_library('takeover', takeover_sources, dependencies: takeover_deps),
+  dependencies: takeover_deps,
+)
