@@ -21,7 +21,7 @@ void proxy_prepare(const struct console_hooks *hooks);
 void proxy_start(void);
 /* For each thread: tells its clients that the process is ending, and closes every connection. */
 void proxy_stop(void);
-/* For each worker: closes the database's clients and servers. */
+/* For each worker: closes the database's clients and servers; with NULL, those of all. */
 void proxy_kill(const struct database *database);
 
 /* The rest is for the control thread. */
@@ -37,3 +37,5 @@ struct peer_load {
 };
 
 struct peer_load proxy_peer_load(int peer_id);
+/* Whether the request of the client with this id waits for its turn with a peer. */
+bool proxy_cancel_is_queued(uint64_t requester_id);

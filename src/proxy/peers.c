@@ -41,6 +41,17 @@ struct peer_load proxy_peer_load(int peer_id)
     return peer ? peer->load : (struct peer_load){0};
 }
 
+bool proxy_cancel_is_queued(uint64_t requester_id)
+{
+    for (const struct peer *peer = peers; peer != NULL; peer = peer->hh.next) {
+        list_each(link, &peer->queue) {
+            if (CONTAINER_OF(link, struct forwarding, task.link)->requester.id == requester_id)
+                return true;
+        }
+    }
+    return false;
+}
+
 static struct bytes key_of(const struct forwarding *forwarding)
 {
     return (struct bytes){forwarding->key, forwarding->key_size};

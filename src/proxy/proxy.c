@@ -49,12 +49,12 @@ void proxy_kill(const struct database *database)
     static const struct error killed = {.code = SQLSTATE_ADMIN_SHUTDOWN, .message = "database removed"};
     struct client *client;
     for (uint32_t cursor = 0; (client = next_client(&cursor)) != NULL;) {
-        if (client->lane != NULL && client_database(client) == database)
+        if (client->lane != NULL && (database == NULL || client_database(client) == database))
             client_fail(client, &killed);
     }
     struct server *server;
     for (uint32_t cursor = 0; (server = next_server(worker_index, &cursor)) != NULL;) {
-        if (server_pool(server)->key.database == database)
+        if (database == NULL || server_pool(server)->key.database == database)
             server_fail(server, &killed);
     }
 }

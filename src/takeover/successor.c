@@ -15,11 +15,13 @@
 #define CONSOLE_GRACE SECONDS(1)
 /* What the workers have last released reaches the channel within this time. */
 #define LAST_LETTERS MILLISECONDS(10)
+#define MEETING_PAUSE MILLISECONDS(100)
 
 const struct takeover_hooks *takeover_hooks;
 
 static int meeting_fd = -1;
 static uv_poll_t meeting_poll;
+static struct alarm meeting_pause;
 
 static struct {
     struct channel *channel; /* NULL if there is none */
@@ -91,6 +93,12 @@ static void take_amendment(const struct letter *letter)
 
 static void on_knock(uv_poll_t *poll, int status, int ready);
 
+static void await_callers(struct alarm *alarm)
+{
+    (void)alarm;
+    uv_poll_start(&meeting_poll, UV_READABLE, on_knock);
+}
+
 static void carry_on(const char *why)
 {
     log_write(LEVEL_WARNING, "takeover: the new process (pid %d) %s; carrying on", successor.pid, why);
@@ -101,7 +109,7 @@ static void carry_on(const char *why)
         leases_end();
         workers_resume();
         takeover_hooks->set_in_charge(true);
-        uv_poll_start(&meeting_poll, UV_READABLE, on_knock);
+        await_callers(NULL);
     }
     channel_close(successor.channel);
     successor.channel = NULL;
@@ -154,6 +162,7 @@ static void begin(uint64_t timeout)
     successor.needed_at = worker_now();
     successor.deadline = timeout ? worker_now() + timeout : 0;
     uv_poll_stop(&meeting_poll);
+    alarm_clear(&meeting_pause);
     takeover_hooks->set_in_charge(false);
     workers_halt(NULL);
     leases_begin();
@@ -238,8 +247,12 @@ static void on_knock(uv_poll_t *poll, int status, int ready)
     (void)status;
     (void)ready;
     int fd = accept4(meeting_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0)
+    if (fd < 0) {
+        /* Out of descriptors, the caller stays queued, and polling on would spin. */
+        uv_poll_stop(&meeting_poll);
+        alarm_set(&meeting_pause, worker_now() + MEETING_PAUSE);
         return;
+    }
     struct address peer = peer_of(fd);
     struct channel *channel = channel_open(fd);
     const char *reason = reason_to_refuse(&peer);
@@ -273,5 +286,6 @@ void takeover_offer(const struct takeover_hooks *hooks)
         return;
     }
     uv_poll_init(worker_loop(), &meeting_poll, meeting_fd);
-    uv_poll_start(&meeting_poll, UV_READABLE, on_knock);
+    alarm_init(&meeting_pause, await_callers);
+    await_callers(NULL);
 }
