@@ -13,6 +13,7 @@
 #define CONFIG_MAX_DATABASE_NAME 63
 #define CONFIG_MAX_USER_NAME 127
 #define CONFIG_MAX_SECRET 2047
+#define CONFIG_MAX_HOSTS 64
 
 /* Each of the next four structures has a field for every row of its table, and under `has` a flag of the
  * same name that tells whether the configuration gave a value. A field without value or default is zero. */
@@ -87,7 +88,11 @@ struct config {
     struct config_database *databases;
     struct config_user *users;
     struct config_peer *peers;
-    struct config_secret *secrets;
+    struct user_list *user_list;
+    struct hba_rules *hba;
+    char *shown_ldap_options;
+    const struct config_database *url_login; /* the entry whose user may log in with its password */
+    const struct config *loaded; /* after SET: the owner of the fallback, the databases and the users */
     atomic_uint references;
 };
 
@@ -95,7 +100,7 @@ struct config {
  * snapshot with one reference, or NULL if there was an error. */
 
 enum config_auth_file {
-    AUTH_FILE_REQUIRED,       /* a check or a reload: a missing auth_file is an error */
+    AUTH_FILE_REQUIRED, /* a check, or a reload that would lose users: a missing auth_file is an error */
     AUTH_FILE_MAY_BE_MISSING, /* a start: it is a warning */
 };
 
@@ -111,6 +116,8 @@ struct config *config_from_url(const char *url, struct config_diagnostics *diagn
  * or brings into use is read. */
 struct config *config_with_setting(const struct config *running, const char *name, const char *value,
                                    struct config_diagnostics *diagnostics);
+/* The snapshot as it was before any SET: what a reload gives when there is no file to read. */
+const struct config *config_as_loaded(const struct config *config);
 
 /* Returns its argument. */
 const struct config *config_retain(const struct config *config);

@@ -15,6 +15,8 @@ struct config_diagnostics {
     struct config_diagnostic *items;
     size_t count;
     size_t errors;
+    /* What the last failed load had got. Read only its `settings`, to learn where these messages go. */
+    const struct config *rejected;
 };
 
 /* Empties the list, which stays usable. */

@@ -1,22 +1,39 @@
 #include "builder.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <uv.h>
 
+#include "hba_rules.h"
+#include "ldap_reader.h"
 #include "snapshot.h"
+#include "text.h"
+#include "user_list.h"
 #include "value.h"
 
 #define MOST_AUTOMATIC_WORKERS 8
 
-void builder_start(struct builder *builder, const char *source, struct config_diagnostics *diagnostics)
+static struct builder builder_of(struct config *config, const char *source,
+                                 struct config_diagnostics *diagnostics)
 {
-    *builder = (struct builder){
-        .config = snapshot_new(),
+    return (struct builder){
+        .config = config,
         .source = {diagnostics, source, 0},
-        .places = xcalloc(setting_keys.count, sizeof *builder->places),
+        .places = xcalloc(setting_keys.count, sizeof(struct place)),
         .earlier_errors = diagnostics->errors,
     };
+}
+
+void builder_start(struct builder *builder, const char *source, struct config_diagnostics *diagnostics)
+{
+    *builder = builder_of(snapshot_new(), source, diagnostics);
+}
+
+void builder_derive(struct builder *builder, const struct config *running, const char *source,
+                    struct config_diagnostics *diagnostics)
+{
+    *builder = builder_of(snapshot_derive(running), source, diagnostics);
 }
 
 bool builder_failed(const struct builder *builder)
@@ -60,6 +77,12 @@ const struct key *builder_set(struct builder *builder, struct place place, const
     return key;
 }
 
+void builder_set_unless_given(struct builder *builder, const char *name, const char *value)
+{
+    if (!*key_flag(key_find(&setting_keys, name), &builder->config->settings))
+        builder_set(builder, builder->source, name, value);
+}
+
 struct place builder_place_of(const struct builder *builder, const char *name)
 {
     struct place place = builder->places[key_find(&setting_keys, name) - setting_keys.keys];
@@ -83,54 +106,95 @@ static void keep_fixed_settings(struct builder *builder, const struct config_set
     }
 }
 
-static void warn_if_unusable(const struct builder *builder, const struct config_database *database)
+static void resolve_zeroes(struct config_settings *settings)
 {
-    const struct config_settings *settings = &builder->config->settings;
-    if (database->host == NULL && settings->unix_socket_dir == NULL)
-        report_warning(builder_place_of(builder, "unix_socket_dir"),
-                       "database \"%s\" cannot be reached: it has no host, and unix_socket_dir is empty",
-                       database->name);
-    if (database->user == NULL && settings->auth_type == AUTH_ANY)
-        report_warning(builder_place_of(builder, "auth_type"),
-                       "database \"%s\" cannot be used: auth_type = any needs a user in its entry",
-                       database->name);
+    if (settings->workers == 0)
+        settings->workers = (int)MAX(1, MIN(uv_available_parallelism() / 2, MOST_AUTOMATIC_WORKERS));
+    if (settings->max_packet_size == 0)
+        settings->max_packet_size = INT_MAX;
 }
 
-static void warn_of_dead_ends(const struct builder *builder)
+static void read_ldap_setting(const struct builder *builder)
 {
-    const struct config *config = builder->config;
-    for (const struct config_database *database = NULL; (database = config_next_database(config, database));)
-        warn_if_unusable(builder, database);
-    if (config->fallback != NULL)
-        warn_if_unusable(builder, config->fallback);
+    struct config *config = builder->config;
+    const char *text = config->settings.auth_ldap_options;
+    if (text == NULL)
+        return;
+    struct place place = builder_place_of(builder, "auth_ldap_options");
+    size_t errors = place.diagnostics->errors;
+    char *copy = xstrdup(text);
+    config->ldap = ldap_options_read(&(struct tokens){copy}, place);
+    explicit_bzero(copy, strlen(text));
+    free(copy);
+    if (config->ldap != NULL)
+        config->shown_ldap_options = ldap_options_without_password(text);
+    else if (place.diagnostics->errors == errors)
+        report_error(place, "auth_ldap_options has only separators");
+}
 
-    bool needs_users = config->settings.auth_type != AUTH_ANY && config->settings.auth_type != AUTH_OWN_UID;
-    if (needs_users && config->settings.auth_file == NULL && config->secrets == NULL)
-        report_warning(builder_place_of(builder, "auth_type"), "no client can log in: auth_file is not set");
+static void read_rules(const struct builder *builder)
+{
+    const struct config_settings *settings = &builder->config->settings;
+    if (settings->auth_type == AUTH_HBA && settings->auth_hba_file != NULL)
+        builder->config->hba = hba_rules_read(builder);
+}
+
+static struct config *end(struct builder *builder)
+{
+    for (size_t i = 0; i < setting_keys.count; i++)
+        free((char *)builder->places[i].file);
+    free(builder->places);
+    if (!builder_failed(builder))
+        return builder->config;
+    struct config_diagnostics *diagnostics = builder->source.diagnostics;
+    config_release(diagnostics->rejected);
+    diagnostics->rejected = builder->config;
+    return NULL;
+}
+
+/* After an error some values are missing, and complaints drawn from the rest would mislead. */
+static void settle(const struct builder *builder)
+{
+    resolve_zeroes(&builder->config->settings);
+    snapshot_finish(builder->config);
+    if (!builder_failed(builder))
+        check_settings(builder);
+    read_ldap_setting(builder);
 }
 
 struct config *builder_finish(struct builder *builder, const struct config *running,
                               enum config_auth_file auth_file)
 {
-    struct config *config = builder->config;
-    struct config_settings *settings = &config->settings;
-    if (settings->workers == 0)
-        settings->workers = (int)MAX(1, MIN(uv_available_parallelism() / 2, MOST_AUTOMATIC_WORKERS));
-    if (settings->auth_file != NULL && settings->auth_type != AUTH_ANY)
-        read_auth_file(builder, auth_file);
-
-    /* After an error some values are missing, and warnings drawn from the rest would mislead. */
-    if (builder_failed(builder)) {
-        config_release(config);
-        config = NULL;
-    } else {
-        snapshot_finish(config);
+    settle(builder);
+    bool nobody_to_lose = running != NULL && user_list_is_empty(running->user_list);
+    user_list_read(builder, nobody_to_lose ? AUTH_FILE_MAY_BE_MISSING : auth_file);
+    read_rules(builder);
+    if (!builder_failed(builder)) {
         if (running != NULL)
             keep_fixed_settings(builder, &running->settings);
         warn_of_dead_ends(builder);
     }
-    for (size_t i = 0; i < setting_keys.count; i++)
-        free((char *)builder->places[i].file);
-    free(builder->places);
-    return config;
+    return end(builder);
+}
+
+struct config *builder_finish_derived(struct builder *builder, const struct config *running,
+                                      const char *changed)
+{
+    struct config *config = builder->config;
+    settle(builder);
+    if (builder_failed(builder))
+        return end(builder);
+
+    bool uses_list = user_list_path(&config->settings) != NULL;
+    if (is_one_of(changed, "auth_file") || uses_list != (user_list_path(&running->settings) != NULL))
+        user_list_read(builder, AUTH_FILE_REQUIRED);
+    else
+        user_list_share(config, running);
+    if (is_one_of(changed, "auth_type auth_hba_file auth_ident_file auth_ldap_options"))
+        read_rules(builder);
+    else
+        config->hba = hba_rules_retain(running->hba);
+    if (!builder_failed(builder) && strncasecmp(changed, "auth_", strlen("auth_")) == 0)
+        warn_of_dead_ends(builder);
+    return end(builder);
 }

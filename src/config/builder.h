@@ -19,7 +19,7 @@ struct builder {
     bool has_settings_section;
 };
 
-/* A database or a user that is being read. */
+/* A database, a user or a peer that is being read. */
 struct entry {
     const struct key_table *keys;
     void *record;
@@ -28,15 +28,24 @@ struct entry {
 };
 
 void builder_start(struct builder *builder, const char *source, struct config_diagnostics *diagnostics);
+/* Starts from a running snapshot instead of the defaults. */
+void builder_derive(struct builder *builder, const struct config *running, const char *source,
+                    struct config_diagnostics *diagnostics);
 bool builder_failed(const struct builder *builder);
-/* Checks the whole, reads auth_file and ends the builder. Returns NULL if there was any error. */
+/* Checks the whole, reads the files that the settings name, and ends the builder. Returns NULL if there was
+ * any error. */
 struct config *builder_finish(struct builder *builder, const struct config *running,
                               enum config_auth_file auth_file);
+/* The same for a derived snapshot, which reads only the files that the changed setting bears on. */
+struct config *builder_finish_derived(struct builder *builder, const struct config *running,
+                                      const char *changed);
 
 enum section builder_section(struct builder *builder, struct place place, const char *name);
 /* Returns the key if the value was taken. */
 const struct key *builder_set(struct builder *builder, struct place place, const char *name,
                               const char *value);
+/* For a URL, where what the query says under our own names wins over all else. */
+void builder_set_unless_given(struct builder *builder, const char *name, const char *value);
 /* Where the named setting was given, or else the source. */
 struct place builder_place_of(const struct builder *builder, const char *name);
 
@@ -50,4 +59,9 @@ void entry_finish(struct entry *entry);
 
 void read_ini(struct builder *builder);
 void read_yaml(struct builder *builder);
-void read_auth_file(struct builder *builder, enum config_auth_file need);
+
+bool auth_type_is_built(enum auth_type type);
+/* Reports settings that contradict each other. */
+void check_settings(const struct builder *builder);
+/* For a snapshot that is otherwise finished. */
+void warn_of_dead_ends(const struct builder *builder);

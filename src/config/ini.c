@@ -7,8 +7,6 @@
 #include "value.h"
 
 #define INCLUDE "%include"
-#define MAX_INCLUDE_DEPTH 10
-#define MAX_FILES 10000
 
 struct ini {
     struct builder *builder;
@@ -20,6 +18,13 @@ struct ini {
     struct text_file files[MAX_INCLUDE_DEPTH + 1]; /* each includes the next */
     size_t open_count;
 };
+
+/* Starts with PgBouncer's words. */
+static void report_syntax(struct place place, const char *cause)
+{
+    report_error(place, "syntax error in configuration (%s:%zu), stopping loading: %s", place.file,
+                 place.line, cause);
+}
 
 static void open_file(struct ini *ini, struct place place, const char *path)
 {
@@ -88,7 +93,7 @@ static void read_header(struct ini *ini, struct place place, char *line)
     ini->in_section = true;
     char *end = strchr(line, ']');
     if (end == NULL || *without_comment(end + 1) != '\0') {
-        report_error(place, "expected [section] alone on the line");
+        report_syntax(place, "expected [section] alone on the line");
         ini->section = SECTION_UNKNOWN;
         return;
     }
@@ -147,7 +152,8 @@ static void read_assignment(struct ini *ini, struct place place, char *line)
     const char *name = take_name(&line);
     struct entry entry;
     if (name == NULL) {
-        report_error(place, "expected name = value; a name with blanks or punctuation goes in single quotes");
+        report_syntax(place,
+                      "expected name = value; a name with blanks or punctuation goes in single quotes");
     } else if (!ini->in_section) {
         report_error(place, "\"%s\" comes before any section, such as [pgbouncer]", quotable(name));
     } else if (ini->section == SECTION_SETTINGS) {
@@ -168,7 +174,7 @@ static void read_line(struct ini *ini, struct place place, char *line)
     else if (strncasecmp(line, INCLUDE, length) == 0 && is_blank(line[length]))
         include(ini, place, skip_blanks(line + length));
     else
-        report_error(place, "expected %s and a path", INCLUDE);
+        report_syntax(place, "expected " INCLUDE " and a path");
 }
 
 void read_ini(struct builder *builder)

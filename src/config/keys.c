@@ -9,19 +9,19 @@
 
 #define NO_EFFECT "No effect: "
 #define ANY INT_MAX
-#define KEY(name_, type_, default_, least_, most_, applies_, help_)  \
-    {.name = #name_,                                                 \
-     .default_text = (default_),                                     \
-     .help = (help_),                                                \
-     .offset = offsetof(RECORD, name_),                              \
-     .flag_offset = offsetof(RECORD, has.name_),                     \
-     .type = TYPE_##type_,                                           \
-     .applies = APPLIES_##applies_,                                  \
-     .least = (least_),                                              \
-     .most = (most_),                                                \
-     .c_notation = _Generic((RECORD *)NULL, struct config_settings * \
-                            : true, default                          \
-                            : false)},
+#define KEY(name_, type_, default_, least_, most_, applies_, help_) \
+    {.name = #name_,                                                \
+     .default_text = (default_),                                    \
+     .help = (help_),                                               \
+     .offset = offsetof(RECORD, name_),                             \
+     .flag_offset = offsetof(RECORD, has.name_),                    \
+     .type = TYPE_##type_,                                          \
+     .applies = APPLIES_##applies_,                                 \
+     .least = (least_),                                             \
+     .most = (most_),                                               \
+     .is_global = _Generic((RECORD *)NULL, struct config_settings * \
+                           : true, default                          \
+                           : false)},
 
 static const struct key settings[] = {
 #define RECORD struct config_settings
@@ -47,10 +47,10 @@ static const struct key peer[] = {
 #undef RECORD
 };
 
-const struct key_table setting_keys = {"setting", settings, COUNT_OF(settings)};
-const struct key_table database_keys = {"database key", database, COUNT_OF(database)};
-const struct key_table user_keys = {"user key", user, COUNT_OF(user)};
-const struct key_table peer_keys = {"peer key", peer, COUNT_OF(peer)};
+const struct key_table setting_keys = {"setting", "pgbouncer", settings, COUNT_OF(settings)};
+const struct key_table database_keys = {"database key", "databases", database, COUNT_OF(database)};
+const struct key_table user_keys = {"user key", "users", user, COUNT_OF(user)};
+const struct key_table peer_keys = {"peer key", "peers", peer, COUNT_OF(peer)};
 
 const struct key *key_find(const struct key_table *table, const char *name)
 {
@@ -80,9 +80,15 @@ const struct key *record_set(const struct key_table *table, void *record, struct
 {
     const struct key *key = key_find(table, name);
     if (key == NULL) {
-        report_error(place, "unknown %s \"%s\"%s", table->noun, quotable(name),
+        report_error(place, "unknown parameter: %s/%s%s", table->section, quotable(name),
                      key_nearest(table, place, name).hint);
         return NULL;
+    }
+    /* PgBouncer's own mark for a number that an entry does not give. */
+    if (!key->is_global && key->type == TYPE_COUNT && key->least == 0 && strcmp(value, "-1") == 0) {
+        *(int *)key_field(key, record) = 0;
+        *key_flag(key, record) = false;
+        return key;
     }
     if (!value_parse(key, key_field(key, record), place, value))
         return NULL;
@@ -103,6 +109,14 @@ void record_set_defaults(const struct key_table *table, void *record)
     }
     assert(faults.count == 0);
     config_diagnostics_free(&faults);
+}
+
+void record_copy(const struct key_table *table, void *record, const void *source)
+{
+    for (const struct key *key = table->keys; key < table->keys + table->count; key++) {
+        value_copy(key, key_field(key, record), key_field(key, source));
+        *key_flag(key, record) = *key_flag(key, source);
+    }
 }
 
 void record_free_fields(const struct key_table *table, void *record)

@@ -37,11 +37,12 @@ struct key {
     enum applies applies;
     int least;
     int most;
-    bool c_notation; /* PgBouncer reads 010 as eight in a global setting, and as ten in an entry */
+    bool is_global;
 };
 
 struct key_table {
     const char *noun;
+    const char *section;
     const struct key *keys;
     size_t count;
 };
@@ -72,4 +73,5 @@ void record_set_defaults(const struct key_table *table, void *record);
 /* Reports whatever is wrong with the name or the value. Returns the key if the record took the value. */
 const struct key *record_set(const struct key_table *table, void *record, struct place place,
                              const char *name, const char *value);
+void record_copy(const struct key_table *table, void *record, const void *source);
 void record_free_fields(const struct key_table *table, void *record);

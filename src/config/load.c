@@ -27,8 +27,14 @@ struct config *config_load(const char *path, const struct config *running, enum 
 struct config *config_with_setting(const struct config *running, const char *name, const char *value,
                                    struct config_diagnostics *diagnostics)
 {
-    (void)running;
-    (void)value;
-    report_error(((struct place){diagnostics, "SET", 0}), "%s cannot be set", quotable(name));
-    return NULL;
+    struct builder builder;
+    builder_derive(&builder, running, "SET", diagnostics);
+    const struct key *key = key_find(&setting_keys, name);
+    if (key != NULL && key->applies == APPLIES_RESTART)
+        report_error(builder.source, "changing %s needs a restart", key->name);
+    else if (is_one_of(name, "conffile") && *value == '\0')
+        report_error(builder.source, "conffile cannot be empty");
+    else
+        builder_set(&builder, builder.source, name, value);
+    return builder_finish_derived(&builder, running, name);
 }

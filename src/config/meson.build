@@ -1,8 +1,9 @@
-config_deps = [util, libm, libpq, libuv, libyaml]
+config_deps = [util, libm, libldap, libpq, libuv, libyaml]
 config = declare_dependency(
-  link_with: static_library('config', 'auth_file.c', 'builder.c', 'effective.c', 'entry.c', 'hba_match.c', 'ini.c', 'keys.c', 'load.c',
-                            'name_list.c', 'reference.c', 'report.c', 'snapshot.c', 'text.c', 'url.c', 'value.c',
-                            'yaml_document.c', 'yaml_reader.c', dependencies: config_deps),
+  link_with: static_library('config', 'builder.c', 'checks.c', 'effective.c', 'entry.c', 'hba_column.c', 'hba_match.c',
+                            'hba_reader.c', 'ident.c', 'ini.c', 'keys.c', 'ldap_reader.c', 'load.c', 'name_list.c',
+                            'reference.c', 'report.c', 'snapshot.c', 'text.c', 'tokens.c', 'url.c', 'url_tls.c',
+                            'user_list.c', 'value.c', 'yaml_document.c', 'yaml_reader.c', dependencies: config_deps),
   dependencies: config_deps,
 )
 

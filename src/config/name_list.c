@@ -43,6 +43,12 @@ void name_list_set(struct name_list *list, char *const *names, size_t count)
     buffer_free(&text);
 }
 
+void name_list_set_text(struct name_list *list, const char *text)
+{
+    free(list->text);
+    list->text = list->count > 0 ? xstrdup(text) : NULL;
+}
+
 static const char *split(char *cursor, char **names, size_t *count)
 {
     while (*(cursor += strspn(cursor, SEPARATORS)) != '\0') {
@@ -72,8 +78,7 @@ const char *name_list_parse(struct name_list *list, const char *text)
     const char *problem = split(copy, names, &count);
     if (problem == NULL) {
         name_list_set(list, names, count);
-        free(list->text);
-        list->text = count > 0 ? xstrdup(text) : NULL;
+        name_list_set_text(list, text);
     }
     free(names);
     free(copy);

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "config/config.h"
+
 #define MAX_QUOTED 127
 #define MAX_WORD 63
 
@@ -49,6 +51,7 @@ void config_diagnostics_free(struct config_diagnostics *diagnostics)
     for (size_t i = 0; i < diagnostics->count; i++)
         free(diagnostics->items[i].text);
     free(diagnostics->items);
+    config_release(diagnostics->rejected);
     *diagnostics = (struct config_diagnostics){0};
 }
 

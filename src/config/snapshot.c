@@ -3,21 +3,11 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "hba_rules.h"
+#include "ldap_reader.h"
 #include "name_list.h"
+#include "user_list.h"
 #include "value.h"
-
-struct config_secret {
-    char *name;
-    char *text;
-    UT_hash_handle hh;
-};
-
-static struct config_secret *find_secret(const struct config *config, const char *name)
-{
-    struct config_secret *secret;
-    HASH_FIND_STR(config->secrets, name, secret);
-    return secret;
-}
 
 static void free_database(struct config_database *database)
 {
@@ -40,13 +30,6 @@ static void free_peer(struct config_peer *peer)
 {
     record_free_fields(&peer_keys, peer);
     free(peer);
-}
-
-static void free_user_secret(struct config_secret *secret)
-{
-    free_secret(secret->text);
-    free(secret->name);
-    free(secret);
 }
 
 struct config *snapshot_new(void)
@@ -98,16 +81,19 @@ struct config_peer *snapshot_add_peer(struct config *config, int id)
     return peer;
 }
 
-void snapshot_add_secret(struct config *config, const char *name, const char *secret)
+struct config *snapshot_derive(const struct config *running)
 {
-    struct config_secret *entry = find_secret(config, name);
-    if (entry == NULL) {
-        entry = xcalloc(1, sizeof *entry);
-        entry->name = xstrdup(name);
-        HASH_ADD_STR(config->secrets, name, entry);
-    }
-    free_secret(entry->text);
-    entry->text = xstrdup(secret);
+    struct config *config = snapshot_new();
+    record_copy(&setting_keys, &config->settings, &running->settings);
+    config->loaded = config_retain(config_as_loaded(running));
+    config->fallback = running->fallback;
+    config->databases = running->databases;
+    config->users = running->users;
+    config->url_login = running->url_login;
+    /* A peer's pool_size depends on the settings. */
+    for (const struct config_peer *peer = running->peers; peer != NULL; peer = peer->hh.next)
+        record_copy(&peer_keys, snapshot_add_peer(config, peer->id), peer);
+    return config;
 }
 
 static int by_name(const struct config_database *a, const struct config_database *b)
@@ -122,12 +108,8 @@ static int by_id(const struct config_peer *a, const struct config_peer *b)
 
 void snapshot_finish(struct config *config)
 {
-    static const char scram_prefix[] = "SCRAM-SHA-256$";
-    size_t scram = 0;
-    for (const struct config_secret *secret = config->secrets; secret != NULL; secret = secret->hh.next)
-        scram += strncmp(secret->text, scram_prefix, strlen(scram_prefix)) == 0;
-    config->mostly_scram_secrets = 2 * scram > HASH_COUNT(config->secrets);
-    HASH_SORT(config->databases, by_name);
+    if (config->loaded == NULL)
+        HASH_SORT(config->databases, by_name);
     HASH_SORT(config->peers, by_id);
     for (struct config_peer *peer = config->peers; peer != NULL; peer = peer->hh.next) {
         if (!peer->has.pool_size)
@@ -135,40 +117,40 @@ void snapshot_finish(struct config *config)
     }
 }
 
-/* HASH_CLEAR frees only the index: the entries stay linked to each other. */
-#define FREE_ENTRIES(head, free_entry)   \
-    do {                                 \
-        __typeof__(head) entry = (head); \
-        HASH_CLEAR(hh, head);            \
-        while (entry != NULL) {          \
-            void *next = entry->hh.next; \
-            free_entry(entry);           \
-            entry = next;                \
-        }                                \
-    } while (0)
-
 static void snapshot_free(struct config *config)
 {
-    FREE_ENTRIES(config->databases, free_database);
-    FREE_ENTRIES(config->users, free_user);
+    user_list_release(config->user_list);
+    hba_rules_release(config->hba);
+    ldap_options_free((struct ldap_options *)config->ldap);
+    free(config->shown_ldap_options);
     FREE_ENTRIES(config->peers, free_peer);
-    FREE_ENTRIES(config->secrets, free_user_secret);
-    free_database(config->fallback);
+    if (config->loaded == NULL) {
+        FREE_ENTRIES(config->databases, free_database);
+        FREE_ENTRIES(config->users, free_user);
+        free_database(config->fallback);
+    }
     record_free_fields(&setting_keys, &config->settings);
     free(config);
 }
 
 const struct config *config_retain(const struct config *config)
 {
-    atomic_fetch_add_explicit(&((struct config *)config)->references, 1, memory_order_relaxed);
+    add_reference(&((struct config *)config)->references);
     return config;
 }
 
 void config_release(const struct config *config)
 {
-    struct config *owned = (struct config *)config;
-    if (owned != NULL && atomic_fetch_sub_explicit(&owned->references, 1, memory_order_acq_rel) == 1)
-        snapshot_free(owned);
+    while (config != NULL && drop_reference(&((struct config *)config)->references)) {
+        const struct config *loaded = config->loaded;
+        snapshot_free((struct config *)config);
+        config = loaded;
+    }
+}
+
+const struct config *config_as_loaded(const struct config *config)
+{
+    return config->loaded != NULL ? config->loaded : config;
 }
 
 const struct config_database *config_database(const struct config *config, const char *name)
@@ -197,21 +179,6 @@ const struct config_peer *config_next_peer(const struct config *config, const st
     return previous != NULL ? previous->hh.next : config->peers;
 }
 
-void config_each_user_name(const struct config *config, void (*visit)(void *context, const char *name),
-                           void *context)
-{
-    for (const struct config_user *user = config->users; user != NULL; user = user->hh.next)
-        visit(context, user->name);
-    for (const struct config_secret *secret = config->secrets; secret != NULL; secret = secret->hh.next)
-        visit(context, secret->name);
-}
-
-const char *config_secret(const struct config *config, const char *name)
-{
-    const struct config_secret *secret = find_secret(config, name);
-    return secret != NULL ? secret->text : NULL;
-}
-
 bool config_is_console(const char *name)
 {
     return strcmp(name, "pgbouncer") == 0 || strcmp(name, "pgcarpool") == 0;
@@ -231,6 +198,8 @@ bool config_row(const struct config *config, size_t index, struct config_row *ro
     const struct key *key = &setting_keys.keys[index];
     row->name = key->name;
     row->value = value_format(key, key_field(key, &config->settings), row->scratch);
+    if (key->offset == offsetof(struct config_settings, auth_ldap_options))
+        row->value = config->shown_ldap_options;
     if (row->value == NULL && key->default_text != NULL)
         row->value = "";
     row->default_value = key->default_text;

@@ -5,9 +5,42 @@
 
 /* Holds the defaults. */
 struct config *snapshot_new(void);
-/* Each of these replaces an earlier entry of that name. The first two return an entry with its defaults. */
+/* Has the settings and entries of `running`, but nothing yet that comes from the other files. */
+struct config *snapshot_derive(const struct config *running);
+/* Each of these replaces an earlier entry of that name, and returns one with its defaults. */
 struct config_database *snapshot_add_database(struct config *config, const char *name);
 struct config_user *snapshot_add_user(struct config *config, const char *name);
 struct config_peer *snapshot_add_peer(struct config *config, int id);
-void snapshot_add_secret(struct config *config, const char *name, const char *secret);
 void snapshot_finish(struct config *config);
+
+/* For the parts of a snapshot. */
+
+static inline void add_reference(atomic_uint *references)
+{
+    atomic_fetch_add_explicit(references, 1, memory_order_relaxed);
+}
+
+/* Whether it was the last. */
+static inline bool drop_reference(atomic_uint *references)
+{
+    return atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
+}
+
+/* For an array that only grows, and only through this: its capacity is the next power of two. */
+static inline void *with_room_for_one_more(void *items, size_t count, size_t item_size)
+{
+    bool is_full = (count & (count - 1)) == 0;
+    return is_full ? xrealloc(items, (count > 0 ? 2 * count : 1) * item_size) : items;
+}
+
+/* HASH_CLEAR frees only the index: the entries stay linked to each other. */
+#define FREE_ENTRIES(head, free_entry)   \
+    do {                                 \
+        __typeof__(head) entry = (head); \
+        HASH_CLEAR(hh, head);            \
+        while (entry != NULL) {          \
+            void *next = entry->hh.next; \
+            free_entry(entry);           \
+            entry = next;                \
+        }                                \
+    } while (0)

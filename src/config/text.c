@@ -5,23 +5,23 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define NO_BREAK_SPACE "\xC2\xA0"
-#define STRING_OF(text) #text
-#define MIB_TEXT(number) STRING_OF(number) " MiB"
 
 static const char *read_contents(struct text_file *file, int descriptor)
 {
     struct stat status;
     if (fstat(descriptor, &status) != 0)
         return strerror(errno);
-    if (!S_ISREG(status.st_mode))
+    bool is_null_device = S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
+    if (!S_ISREG(status.st_mode) && !is_null_device)
         return "not a regular file";
     size_t expected = (size_t)status.st_size;
     if (expected > MAX_FILE_SIZE)
-        return "larger than the limit of " MIB_TEXT(MAX_FILE_MIB);
+        return "larger than the limit of " TEXT_OF(MAX_FILE_MIB) " MiB";
 
     /* Asking for one byte more notices a file that is still being written. */
     file->data = file->unread = xcalloc(expected + 2, 1);

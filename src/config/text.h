@@ -3,9 +3,13 @@
 
 #include "report.h"
 
+#define STRING_OF(text) #text
+#define TEXT_OF(macro) STRING_OF(macro)
 #define BLANKS " \t\r\n\f\v"
 #define MAX_FILE_MIB 64
 #define MAX_FILE_SIZE ((size_t)MAX_FILE_MIB << 20)
+#define MAX_INCLUDE_DEPTH 10
+#define MAX_FILES 10000
 
 struct text_file {
     char *data; /* with a terminator after `size` bytes */
@@ -14,8 +18,8 @@ struct text_file {
     struct place place; /* of the line last returned */
 };
 
-/* Reads a whole regular file. Returns NULL, or else the reason for not doing so, and then errno is ENOENT
- * only if the file does not exist. `path` must outlive the file. */
+/* Reads a whole regular file, or /dev/null. Returns NULL, or else the reason for not doing so, and then errno
+ * is ENOENT only if the file does not exist. `path` must outlive the file. */
 const char *text_file_read(struct text_file *file, const char *path, struct config_diagnostics *diagnostics);
 /* The next line that is neither blank nor a comment, trimmed, or NULL. */
 char *text_file_next_line(struct text_file *file);

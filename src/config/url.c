@@ -7,14 +7,15 @@
 
 #include "builder.h"
 #include "name_list.h"
-#include "snapshot.h"
 #include "text.h"
+#include "url_tls.h"
 
 #define ENCODING_HINT "in a name or password, write @ as %%40, / as %%2F and %% as %%25"
 
-/* libpq has no call that only resolves options. But it checks this one after it has read the environment,
+/* libpq has no call that only resolves options. But it checks these two after it has read the environment,
  * the service file and the password file, and before it opens a socket. */
-#define STOP_OPTION "ssl_max_protocol_version"
+#define LEAST_TLS "ssl_min_protocol_version"
+#define MOST_TLS "ssl_max_protocol_version"
 #define STOP_VALUE "stop-before-connecting"
 
 static const struct libpq_option {
@@ -24,7 +25,7 @@ static const struct libpq_option {
     const char *harmless; /* blank-separated values that ask for nothing that we lack */
 } libpq_options[] = {
     {"application_name", .database_key = "application_name"},
-    {"channel_binding", .harmless = "disable prefer"},
+    {"channel_binding", .setting = "server_channel_binding"},
     {"client_encoding", .database_key = "client_encoding", .harmless = "auto"},
     {"connect_timeout", .setting = "server_connect_timeout"},
     {"gssencmode", .harmless = "disable prefer"},
@@ -33,13 +34,12 @@ static const struct libpq_option {
     {"keepalives_idle", .setting = "tcp_keepidle"},
     {"keepalives_interval", .setting = "tcp_keepintvl"},
     {"replication", .harmless = "0 off false no"},
-    {"sslcertmode", .harmless = "disable allow"},
-    {"sslmode", .harmless = "disable allow prefer"},
     {"tcp_user_timeout", .setting = "tcp_user_timeout"},
 };
 
-#define READ_ELSEWHERE \
-    "host hostaddr port dbname user password passfile service fallback_application_name " STOP_OPTION
+#define READ_ELSEWHERE                                                                    \
+    "host hostaddr port dbname user password passfile service fallback_application_name " \
+    "sslmode sslrootcert sslcert sslkey " LEAST_TLS " " MOST_TLS
 
 bool config_is_url(const char *argument)
 {
@@ -167,16 +167,16 @@ static char *split_url(struct builder *builder, const char *url)
     return libpq_url;
 }
 
-/* Returns a connection that never was opened, but holds the resolved options, or NULL. */
-static PGconn *resolve(struct place place, const char *url)
+/* Returns a connection that never was opened, but holds every resolved option except `stop`, or NULL. */
+static PGconn *resolve(struct place place, const char *url, const char *stop, const char *password)
 {
     PQconninfoOption *parsed = parse(place, url);
     if (parsed == NULL)
         return NULL;
     free_options(parsed);
 
-    PGconn *resolved = PQconnectStartParams((const char *[]){"dbname", STOP_OPTION, NULL},
-                                            (const char *[]){url, STOP_VALUE, NULL}, 1);
+    PGconn *resolved = PQconnectStartParams((const char *[]){"dbname", stop, "password", NULL},
+                                            (const char *[]){url, STOP_VALUE, password, NULL}, 1);
     const char *message = PQerrorMessage(resolved);
     if (strstr(message, STOP_VALUE) != NULL)
         return resolved;
@@ -185,11 +185,24 @@ static PGconn *resolve(struct place place, const char *url)
     return NULL;
 }
 
-/* What the query says under our own names wins over all else. */
-static void set_unless_given(struct builder *builder, const char *name, const char *value)
+static PQconninfoOption *options_of(PGconn *resolved)
 {
-    if (!*key_flag(key_find(&setting_keys, name), &builder->config->settings))
-        builder_set(builder, builder->source, name, value);
+    PQconninfoOption *options = PQconninfo(resolved);
+    if (options == NULL)
+        abort();
+    return options;
+}
+
+/* The option that stopped the first resolution takes a second, which is given a password so that libpq does
+ * not warn about its password file twice. */
+static char *resolve_most_tls(struct place place, const char *url)
+{
+    PGconn *resolved = resolve(place, url, LEAST_TLS, "unused");
+    PQconninfoOption *options = resolved != NULL ? options_of(resolved) : NULL;
+    char *version = xstrdup(option_value(options, MOST_TLS));
+    free_options(options);
+    PQfinish(resolved);
+    return version;
 }
 
 static void apply_option(struct builder *builder, struct entry *entry, const PQconninfoOption *option)
@@ -204,9 +217,9 @@ static void apply_option(struct builder *builder, struct entry *entry, const PQc
     if (use.database_key != NULL) {
         entry_set(entry, entry->place, use.database_key, option->val);
     } else if (use.setting != NULL) {
-        set_unless_given(builder, use.setting, option->val);
+        builder_set_unless_given(builder, use.setting, option->val);
     } else {
-        report_error(entry->place, "libpq's option %s%s%s is not implemented yet; remove it from the URL%s%s",
+        report_error(entry->place, "libpq's option %s%s%s is not supported; remove it from the URL%s%s",
                      option->keyword, use.harmless ? "=" : "", use.harmless ? quotable(option->val) : "",
                      option->envvar ? ", the service file or " : " or the service file",
                      option->envvar ? option->envvar : "");
@@ -214,10 +227,8 @@ static void apply_option(struct builder *builder, struct entry *entry, const PQc
 }
 
 static void apply_options(struct builder *builder, struct entry *entry, const PQconninfoOption *options,
-                          const char *host)
+                          bool wants_tls)
 {
-    /* Where libpq itself would use no TLS, it ignores the options for it too. */
-    bool wants_tls = *host != '/' && *host != '@' && strcmp(option_value(options, "sslmode"), "disable") != 0;
     for (const PQconninfoOption *option = options; option->keyword != NULL; option++) {
         bool is_default = option->val == NULL || *option->val == '\0' ||
                           (option->compiled != NULL && strcmp(option->val, option->compiled) == 0);
@@ -225,9 +236,23 @@ static void apply_options(struct builder *builder, struct entry *entry, const PQ
         if (!is_default && !is_moot && !is_one_of(option->keyword, READ_ELSEWHERE))
             apply_option(builder, entry, option);
     }
-    if (wants_tls && !is_one_of(host, "localhost 127.0.0.1 ::1") && !builder_failed(builder))
-        report_warning(entry->place,
-                       "connections to the server are not encrypted: TLS is not implemented yet");
+}
+
+static void apply_tls(struct builder *builder, const char *url, const PQconninfoOption *options)
+{
+    char *most = resolve_most_tls(builder->source, url);
+    url_apply_tls(builder, &(struct url_tls){
+                               .mode = option_value(options, "sslmode"),
+                               .root_file = option_value(options, "sslrootcert"),
+                               .certificate_file = option_value(options, "sslcert"),
+                               .key_file = option_value(options, "sslkey"),
+                               .least_version = option_value(options, LEAST_TLS),
+                               .most_version = most,
+                           });
+    free(most);
+    if (builder->config->settings.server_tls_sslmode == SSLMODE_VERIFY_FULL &&
+        *option_value(options, "hostaddr") != '\0' && *option_value(options, "host") != '\0')
+        report_error(builder->source, "hostaddr is not supported beside a host name that is to be verified");
 }
 
 static void set_if_given(struct entry *entry, const char *key, const char *value)
@@ -236,41 +261,82 @@ static void set_if_given(struct entry *entry, const char *key, const char *value
         entry_set(entry, entry->place, key, value);
 }
 
-static void add_database(struct builder *builder, PGconn *resolved, const PQconninfoOption *options)
+/* An entry has one port for all its hosts. In libpq's list, an empty item stands for the default. */
+static void set_port(struct entry *entry, const PQconninfoOption *option)
 {
+    struct name_list ports = {0};
+    name_list_split_at_commas(&ports, option->val != NULL ? option->val : "");
+    const char *port = NULL;
+    bool agree = true;
+    bool are_numbers = true;
+    for (size_t i = 0; i < ports.count; i++) {
+        const char *next = *ports.names[i] != '\0' ? ports.names[i] : option->compiled;
+        /* In a URL that lacks its @, the password stands where the port should. */
+        are_numbers &= next[strspn(next, "0123456789")] == '\0' && strtol(next, NULL, 10) <= UINT16_MAX;
+        agree &= port == NULL || strcmp(port, next) == 0;
+        port = next;
+    }
+    if (!are_numbers)
+        report_error(entry->place, "the port is not a number up to 65535; " ENCODING_HINT);
+    else if (!agree)
+        report_error(entry->place, "all hosts must have the same port");
+    else
+        set_if_given(entry, "port", port);
+    name_list_free(&ports);
+}
+
+static bool uses_tcp(const struct config_database *database)
+{
+    for (size_t i = 0; i < database->hosts.count; i++) {
+        if (strchr("/@", *database->hosts.names[i]) == NULL)
+            return true;
+    }
+    return false;
+}
+
+static const struct config_database *add_database(struct builder *builder, const char *url, PGconn *resolved)
+{
+    PQconninfoOption *options = options_of(resolved);
     const char *host_key = *option_value(options, "hostaddr") != '\0' ? "hostaddr" : "host";
     const char *host =
         *option_value(options, host_key) != '\0' ? option_value(options, host_key) : PQhost(resolved);
-    const char *port = PQport(resolved);
     struct entry entry;
     entry_start(&entry, builder, SECTION_DATABASES, builder->source, PQdb(resolved));
     set_if_given(&entry, "host", host);
-    /* In a URL that lacks its @, the password stands where the port should. */
-    if (port[strspn(port, "0123456789")] != '\0' || strtol(port, NULL, 10) > UINT16_MAX)
-        report_error(builder->source, "the port is not a number up to 65535; " ENCODING_HINT);
-    else
-        set_if_given(&entry, "port", port);
+    /* To libpq, later hosts are for when the earlier ones fail. */
+    set_if_given(&entry, "load_balance_hosts", "disable");
+    set_port(&entry, find_option(options, "port"));
     set_if_given(&entry, "user", PQuser(resolved));
     set_if_given(&entry, "password", PQpass(resolved));
     set_if_given(&entry, "application_name", option_value(options, "fallback_application_name"));
-    apply_options(builder, &entry, options, host);
     entry_finish(&entry);
+
+    /* Where libpq itself would use no TLS, it ignores the options for it too. */
+    bool disabled = strcmp(option_value(options, "sslmode"), "disable") == 0;
+    bool wants_tls = !disabled && uses_tcp(entry.record);
+    apply_options(builder, &entry, options, wants_tls);
+    if (wants_tls)
+        apply_tls(builder, url, options);
+    else if (disabled)
+        builder_set_unless_given(builder, "server_tls_sslmode", "disable");
+    free_options(options);
+    return entry.record;
 }
 
-static void admit_user(struct builder *builder, char *user, const char *password)
+static void admit_user(struct builder *builder, const struct config_database *database)
 {
     struct config_settings *settings = &builder->config->settings;
     if (!settings->has.admin_users)
-        name_list_set(&settings->admin_users, &user, 1);
-    if (*password != '\0' || settings->auth_type == AUTH_TRUST)
-        snapshot_add_secret(builder->config, user, password);
+        name_list_set(&settings->admin_users, &database->user, 1);
+    if (database->password != NULL || settings->auth_type == AUTH_TRUST)
+        builder->config->url_login = database;
 
-    if (*password != '\0') {
-        set_unless_given(builder, "auth_type", "scram-sha-256");
-        set_unless_given(builder, "listen_addr", "127.0.0.1, ::1");
+    if (database->password != NULL) {
+        builder_set_unless_given(builder, "auth_type", "scram-sha-256");
+        builder_set_unless_given(builder, "listen_addr", "127.0.0.1, ::1");
         return;
     }
-    set_unless_given(builder, "unix_socket_mode", "0700");
+    builder_set_unless_given(builder, "unix_socket_mode", "0700");
     if (settings->has.auth_type)
         return;
     settings->auth_type = AUTH_OWN_UID;
@@ -282,16 +348,12 @@ static void admit_user(struct builder *builder, char *user, const char *password
 static void read_url(struct builder *builder, const char *url)
 {
     char *libpq_url = split_url(builder, url);
-    PGconn *resolved = libpq_url != NULL ? resolve(builder->source, libpq_url) : NULL;
+    PGconn *resolved = libpq_url != NULL ? resolve(builder->source, libpq_url, MOST_TLS, NULL) : NULL;
+    const struct config_database *database =
+        resolved != NULL ? add_database(builder, libpq_url, resolved) : NULL;
+    if (database != NULL && database->user != NULL)
+        admit_user(builder, database);
     free_secret(libpq_url);
-    if (resolved == NULL)
-        return;
-    PQconninfoOption *options = PQconninfo(resolved);
-    if (options == NULL)
-        abort();
-    add_database(builder, resolved, options);
-    admit_user(builder, PQuser(resolved), PQpass(resolved));
-    free_options(options);
     PQfinish(resolved);
 }
 
@@ -305,7 +367,7 @@ struct config *config_from_url(const char *url, struct config_diagnostics *diagn
         report_error(builder.source, "expected postgres:// or postgresql:// at the start");
     if (builder.config->settings.conffile != NULL)
         report_error(builder.source, "conffile cannot be set in a URL");
-    set_unless_given(&builder, "pool_mode", "transaction");
-    set_unless_given(&builder, "max_client_conn", "10000");
+    builder_set_unless_given(&builder, "pool_mode", "transaction");
+    builder_set_unless_given(&builder, "max_client_conn", "10000");
     return builder_finish(&builder, NULL, AUTH_FILE_REQUIRED);
 }

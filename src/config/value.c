@@ -133,11 +133,23 @@ char *value_describe(const struct key *key)
     }
 }
 
+/* Starts with PgBouncer's words. */
+static bool report_invalid(const struct key *key, struct place place, const char *shown, const char *cause)
+{
+    if (place.line > 0)
+        report_error(place, "invalid value \"%s\" for parameter %s in configuration (%s:%zu): %s", shown,
+                     key->name, place.file, place.line, cause);
+    else
+        report_error(place, "invalid value \"%s\" for parameter %s: %s", shown, key->name, cause);
+    return false;
+}
+
 static bool refuse(const struct key *key, struct place place, const char *text, const char *hint)
 {
     char *expected = value_describe(key);
-    report_error(place, "invalid value \"%s\" for %s: expected %s%s", quotable(text), key->name, expected,
-                 hint);
+    char *cause = xasprintf("expected %s%s", expected, hint);
+    report_invalid(key, place, quotable(text), cause);
+    free(cause);
     free(expected);
     return false;
 }
@@ -149,6 +161,19 @@ static bool in_range(const struct key *key, struct place place, const char *text
     if (number > INT_MAX && key->most == INT_MAX)
         return refuse(key, place, text, ", at most 2147483647");
     return (number >= key->least && number <= key->most) || refuse(key, place, text, "");
+}
+
+/* PgBouncer checks no range, and files have -1 or 4294967295 for "no limit". */
+static long long within_reason(const struct key *key, struct place place, long long number)
+{
+    long long taken = number;
+    if (number < 0 && key->least == 0)
+        taken = strcmp(key->name, "listen_backlog") == 0 ? INT_MAX : 0; /* as listen() takes it */
+    else if (number > INT_MAX && number <= UINT_MAX && key->most == INT_MAX)
+        taken = INT_MAX;
+    if (taken != number)
+        report_warning(place, "%s = %lld is taken as %lld", key->name, number, taken);
+    return taken;
 }
 
 /* Overflow saturates, which every range refuses. */
@@ -171,15 +196,22 @@ static bool parse_bool(const struct key *key, bool *field, struct place place, c
 static bool parse_integer(const struct key *key, int *field, struct place place, const char *text)
 {
     long long number;
+    /* PgBouncer reads 010 as eight in a global setting, and as ten in an entry. */
     bool is_yaml_octal = strncmp(text, "0o", 2) == 0;
     if (is_yaml_octal ? !read_integer(text + 2, 8, &number)
-                      : !read_integer(text, key->c_notation ? 0 : 10, &number))
+                      : !read_integer(text, key->is_global ? 0 : 10, &number))
         return refuse(key, place, text, "");
+    long long written = number;
+    if (key->is_global && key->type == TYPE_COUNT)
+        number = within_reason(key, place, number);
     if (!in_range(key, place, text, (double)number))
         return false;
 
+    if (key->type == TYPE_FILE_MODE && *text != '0' && number > 0777)
+        report_warning(place, "%s is 0%llo, because a number is octal only with a leading 0", key->name,
+                       number);
     long long decimal;
-    if (key->type == TYPE_COUNT && read_integer(text, 10, &decimal) && decimal != number)
+    if (key->type == TYPE_COUNT && read_integer(text, 10, &decimal) && decimal != written)
         report_warning(place, "%s is %lld, because a leading 0 makes a number octal", key->name, number);
     *field = (int)number;
     return true;
@@ -207,7 +239,8 @@ static bool parse_duration(const struct key *key, uint64_t *field, struct place 
     double unit = microseconds_in(skip_blanks(end));
     if (!is_decimal || unit == 0)
         return refuse(key, place, text, ", as in 30 or 0.5, or a number with us, ms, s, min, h or d");
-    double microseconds = number * unit;
+    /* Decades are as good as for ever. */
+    double microseconds = isfinite(number) ? fmin(number * unit, INT_MAX * 1e6) : number;
     if (!in_range(key, place, text, microseconds / 1e6))
         return false;
     /* A tiny timeout must not round to 0, which turns it off. */
@@ -249,7 +282,8 @@ static const char *hosts_problem(const char *text)
 {
     struct name_list hosts = {0};
     name_list_split_at_commas(&hosts, text);
-    const char *problem = NULL;
+    const char *problem =
+        hosts.count > CONFIG_MAX_HOSTS ? "a list may have at most " TEXT_OF(CONFIG_MAX_HOSTS) " hosts" : NULL;
     for (size_t i = 0; i < hosts.count && problem == NULL; i++)
         problem = host_problem(hosts.names[i]);
     name_list_free(&hosts);
@@ -259,15 +293,11 @@ static const char *hosts_problem(const char *text)
 /* No message here shows the text, which may be a password or have swallowed one. */
 static bool parse_string(const struct key *key, char **field, struct place place, const char *text)
 {
-    if (strlen(text) > (size_t)key->most) {
-        report_error(place, "%s is longer than %d bytes", key->name, key->most);
-        return false;
-    }
+    if (strlen(text) > (size_t)key->most)
+        return refuse(key, place, "...", "");
     const char *problem = key->type == TYPE_HOST ? hosts_problem(text) : NULL;
-    if (problem != NULL) {
-        report_error(place, "invalid value for %s: %s", key->name, problem);
-        return false;
-    }
+    if (problem != NULL)
+        return report_invalid(key, place, "...", problem);
     value_free(key, field);
     *field = *text != '\0' ? xstrdup(text) : NULL;
     return true;
@@ -276,9 +306,7 @@ static bool parse_string(const struct key *key, char **field, struct place place
 static bool parse_list(const struct key *key, struct name_list *field, struct place place, const char *text)
 {
     const char *problem = name_list_parse(field, text);
-    if (problem != NULL)
-        report_error(place, "invalid value for %s: %s", key->name, problem);
-    return problem == NULL;
+    return problem == NULL || report_invalid(key, place, quotable(text), problem);
 }
 
 bool value_parse(const struct key *key, void *field, struct place place, const char *text)
@@ -343,6 +371,7 @@ void value_copy(const struct key *key, void *field, const void *source)
     if (key->type == TYPE_LIST) {
         const struct name_list *list = source;
         name_list_set(field, list->names, list->count);
+        name_list_set_text(field, list->text);
     } else if (value_is_string(key)) {
         *(char **)field = xstrdup(*(char *const *)source);
     } else {

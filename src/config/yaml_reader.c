@@ -112,11 +112,10 @@ static void read_mapping(struct walk *walk, const yaml_node_t *node, pair_reader
     }
 }
 
-static void read_sequence(struct walk *walk, struct place place, const struct key *key,
-                          const yaml_node_t *node)
+static struct name_list read_names(struct walk *walk, const yaml_node_t *sequence)
 {
-    const yaml_node_item_t *items = node->data.sequence.items.start;
-    size_t length = (size_t)(node->data.sequence.items.top - items);
+    const yaml_node_item_t *items = sequence->data.sequence.items.start;
+    size_t length = (size_t)(sequence->data.sequence.items.top - items);
     char **names = xcalloc(length, sizeof *names);
     size_t count = 0;
     for (size_t i = 0; i < length && !walk->past_limit; i++) {
@@ -125,16 +124,18 @@ static void read_sequence(struct walk *walk, struct place place, const struct ke
         if (name != NULL && *name != '\0' && !node_is_null(item))
             names[count++] = name;
     }
-    builder_set(walk->builder, place, key->name, "");
-    name_list_set(key_field(key, &walk->builder->config->settings), names, count);
+    struct name_list list = {0};
+    name_list_set(&list, names, count);
     free(names);
+    return list;
 }
 
 static void read_setting(struct walk *walk, struct place place, const char *name, const yaml_node_t *value)
 {
     const struct key *key = key_find(&setting_keys, name);
     if (key != NULL && key->type == TYPE_LIST && value->type == YAML_SEQUENCE_NODE) {
-        read_sequence(walk, place, key, value);
+        builder_set(walk->builder, place, name, "");
+        *(struct name_list *)key_field(key, &walk->builder->config->settings) = read_names(walk, value);
         return;
     }
     const char *text = value_of(place, value, &setting_keys, name);
@@ -146,7 +147,9 @@ static void read_entry_key(struct walk *walk, struct place place, const char *na
 {
     const struct key *key = key_find(walk->entry.keys, name);
     if (key != NULL && key->type == TYPE_HOST && value->type == YAML_SEQUENCE_NODE) {
-        report_error(place, "lists of hosts are not implemented yet");
+        struct name_list hosts = read_names(walk, value);
+        entry_set(&walk->entry, place, name, hosts.count > 0 ? hosts.text : "");
+        name_list_free(&hosts);
         return;
     }
     const char *text = value_of(place, value, walk->entry.keys, name);
