@@ -91,6 +91,25 @@ const struct config *load_url(const char *url)
     return keep(config_from_url(url, &diagnostics));
 }
 
+const struct config *set(const struct config *running, const char *name, const char *value)
+{
+    config_diagnostics_free(&diagnostics);
+    return keep(config_with_setting(running, name, value, &diagnostics));
+}
+
+const char *shown(const struct config *config, const char *name)
+{
+    static char line[200];
+    struct config_row row;
+    for (size_t i = 0; config_row(config, i, &row); i++) {
+        snprintf(line, sizeof line, "%s|%s|%s", row.value ? row.value : "NULL",
+                 row.default_value ? row.default_value : "NULL", row.changeable ? "yes" : "no");
+        if (strcmp(row.name, name) == 0)
+            return line;
+    }
+    return "no such row";
+}
+
 const char *messages(void)
 {
     return buffer_string(&said);

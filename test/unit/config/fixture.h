@@ -30,6 +30,10 @@ const struct config *load_path(const char *path, const struct config *running, e
 const struct config *load_ini(const char *text);
 const struct config *load_yaml(const char *text);
 const struct config *load_url(const char *url);
+const struct config *set(const struct config *running, const char *name, const char *value);
+
+/* A row of SHOW CONFIG, as "value|default|changeable". */
+const char *shown(const struct config *config, const char *name);
 
 /* The last load's messages, a line each, as "error: ", "warning: " or "notice: " and the text. */
 const char *messages(void);

@@ -47,17 +47,17 @@ static void values_of_every_type(void **state)
 static void bad_lines_name_their_cause(void **state)
 {
     static const char *const cases[][2] = {
-        {"listen_port = 65536",
-         "a.ini:3: invalid value \"65536\" for listen_port: expected a whole number from 1"},
-        {"default_pool_size = -1", "not negative"},
+        {"listen_port = 65536", "a.ini:3: invalid value \"65536\" for parameter listen_port in configuration "
+                                "(a.ini:3): expected a whole number from 1"},
+        {"[users]\nu = pool_size=-2", "not negative"},
         {"default_pool_size = 99999999999999999999", "at most 2147483647"},
         {"default_pool_size = 1,000", "expected a whole number"},
         {"default_pool_size =", "expected a whole number"},
-        {"unix_socket_mode = 777", "leading 0"},
+        {"unix_socket_mode = 7777", "leading 0"},
         {"query_timeout = nan", "expected seconds"},
         {"query_timeout = 1e999", "at most"},
         {"query_timeout = 5m", "expected seconds"},
-        {"stats_period = 0", "seconds from 1"},
+        {"stats_period = -1", "not negative"},
         {"log_stats = maybe", "expected on or off"},
         {"pool_mode = transactoin", "did you mean \"transaction\"?"},
         {"auth_type = scram", "did you mean \"scram-sha-256\"?"},
@@ -65,9 +65,10 @@ static void bad_lines_name_their_cause(void **state)
         {"admin_users = \"a, b\"", "quotes go around one name"},
         {"admin_users = 'a", "not closed"},
         {"defualt_pool_size = 1",
-         "unknown setting \"defualt_pool_size\"; did you mean \"default_pool_size\"?"},
-        {"zzzzzz = 1", "unknown setting \"zzzzzz\"\n"},
-        {"pool_mode: session", "expected name = value"},
+         "unknown parameter: pgbouncer/defualt_pool_size; did you mean \"default_pool_size\"?"},
+        {"zzzzzz = 1", "unknown parameter: pgbouncer/zzzzzz\n"},
+        {"pool_mode: session",
+         "syntax error in configuration (a.ini:3), stopping loading: expected name = value"},
         {"[database]\nx = y", "did you mean \"databases\"?"},
         {"[users", "expected [section]"},
         {"%include", "expected %include and a path"},
@@ -75,20 +76,25 @@ static void bad_lines_name_their_cause(void **state)
         {"[databases]\npgbouncer =", "a.ini:4: database name \"pgbouncer\" is reserved"},
         {"[databases]\npgcarpool =", "is reserved"},
         {"[databases]\n'' =", "must have 1 to 63 bytes"},
-        {"[databases]\n* = pool_size=abc", "invalid value \"abc\" for pool_size"},
+        {"[databases]\n* = pool_size=abc", "invalid value \"abc\" for parameter pool_size"},
         {"[databases]\nd = hots=a", "did you mean \"host\"?"},
         {"[databases]\nd = host=a:5432", "the port goes in its own key"},
         {"[databases]\nd = dbname=''", "dbname has no value"},
         {"[databases]\nd = connect_query=SELECT 1 + 1", "after the value of connect_query"},
         {"[databases]\nd = connect_query='SELECT", "a quote is not closed"},
-        {"[users]\nu = min_pool_size=1", "unknown user key"},
-        {"auth_type = hba", "auth_type = hba is not implemented yet"},
-        {"auth_user = a", "auth_user is not implemented yet"},
-        {"client_tls_sslmode = require", "not implemented yet; remove it or set it to disable"},
-        {"syslog = 1", "syslog is not implemented yet"},
-        {"[peers]\n1 = host=a", "peers are not implemented yet"},
-        {"[databases]\nd = host=a,b", "lists of hosts are not implemented yet"},
-        {"[databases]\nd = load_balance_hosts=round-robin", "not implemented yet"},
+        {"[users]\nu = min_pool_size=1", "unknown parameter: users/min_pool_size"},
+        {"auth_type = peer", "invalid value"},
+        {"auth_type = hba", "a.ini:3: auth_type = hba needs auth_hba_file"},
+        {"auth_type = cert\nclient_tls_sslmode = verify-ca\nclient_tls_ca_file = a", "verify-full"},
+        {"auth_type = cert\nclient_tls_sslmode = verify-full", "client_tls_ca_file"},
+        {"auth_dbname = pgbouncer", "cannot use the reserved \"pgbouncer\" database as an auth_dbname"},
+        {"client_tls_sslmode = required", "did you mean \"require\"?"},
+        {"[peers]\n0 = host=a", "from 1 to 65535"},
+        {"[peers]\nx = host=a", "from 1 to 65535"},
+        {"[peers]\n1 = port=1", "exactly one host"},
+        {"[databases]\nd = host=a,,b", "a host in the list is empty"},
+        {"[databases]\nd = host=a,b:1", "the port goes in its own key"},
+        {"[databases]\nd = load_balance_hosts=random", "round-robin or disable"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char text[200];
@@ -138,14 +144,72 @@ static void no_message_shows_a_password(void **state)
     }
 }
 
-static void harmless_foreign_settings_load(void **state)
+static void settings_without_effect_are_noted_and_shown(void **state)
 {
-    clean(load_ini(
-        INI
-        "client_tls_sslmode = disable\nserver_tls_sslmode = Disable\nsyslog = 0\nauth_user =\n[peers]\n"));
-    assert_non_null(load_ini(INI "pkt_buf = 8192\n"));
+    const struct config *config = load_ini(INI "pkt_buf = 8192\n");
     assert_string_equal(messages(),
-                        "notice: a.ini:3: pkt_buf has no effect in pgcarpool: buffers size themselves\n");
+                        "notice: a.ini:3: pkt_buf has no effect in pgcarpool: buffers size themselves.\n");
+    assert_string_equal(shown(config, "pkt_buf"), "8192|4096|no");
+}
+
+static void numbers_that_pgbouncer_does_not_check(void **state)
+{
+    const struct config *config = load_ini(
+        INI
+        "max_db_connections = -1\nlisten_backlog = -1\nmax_client_conn = 4294967295\nmax_packet_size = 0\n"
+        "unix_socket_mode = 660\nserver_lifetime = 99999999999\n[databases]\nd = pool_size=-1\n");
+    assert_int_equal(message_count(), 4);
+    assert_said("warning: a.ini:3: max_db_connections = -1 is taken as 0");
+    assert_said("warning: a.ini:7: unix_socket_mode is 01224");
+    assert_int_equal(config->settings.max_db_connections, 0);
+    assert_int_equal(config->settings.listen_backlog, INT32_MAX);
+    assert_int_equal(config->settings.max_client_conn, INT32_MAX);
+    assert_int_equal(config->settings.max_packet_size, INT32_MAX);
+    assert_int_equal(config->settings.server_lifetime, SECONDS(INT32_MAX));
+    assert_int_equal(config_pool_limits(config, config_database(config, "d"), NULL).pool_size, 20);
+}
+
+static void some_logins_need_no_user_list(void **state)
+{
+    clean(load_ini("[pgbouncer]\nauth_type = passthrough\n"));
+    clean(load_ini("[pgbouncer]\n[databases]\n* = auth_user=a\n"));
+    clean(load_ini("[pgbouncer]\nauth_file = /dev/null\n"));
+    write_file("hba", "local all all md5\nhostssl all all all passthrough\n");
+    clean(load_ini("[pgbouncer]\nauth_type = hba\nauth_hba_file = hba\n"));
+#ifdef HAVE_PAM
+    clean(load_ini("[pgbouncer]\nauth_type = pam\nauth_file = none\n"));
+#else
+    assert_refused(load_ini(INI "auth_type = pam\n"), "needs a pgcarpool that was built with it");
+#endif
+    assert_non_null(load_ini("[pgbouncer]\n[databases]\nd = auth_user=a auth_dbname=pgbouncer\n"));
+    assert_said("database \"d\" cannot look up users");
+}
+
+static void host_lists_and_peers(void **state)
+{
+    const struct config *config =
+        clean(load_ini(INI "[databases]\nd = host='a, ::1,/tmp,@b' load_balance_hosts=disable\ne =\n"
+                           "[peers]\n65535 = host=/a pool_size=2\n7 = host=old port=1\n7 = host=b\n"));
+    const struct config_database *database = config_database(config, "d");
+    assert_string_equal(database->host, "a, ::1,/tmp,@b");
+    assert_int_equal(database->hosts.count, 4);
+    assert_string_equal(database->hosts.names[1], "::1");
+    assert_int_equal(database->load_balance_hosts, BALANCE_DISABLE);
+    assert_int_equal(config_database(config, "e")->hosts.count, 0);
+
+    const struct config_peer *first = config_next_peer(config, NULL);
+    assert_int_equal(first->id, 7);
+    assert_int_equal(first->port, 6432);
+    assert_int_equal(first->pool_size, 20);
+    assert_ptr_equal(config_next_peer(config, first), config_peer(config, 65535));
+    assert_null(config_peer(config, 1));
+
+    char text[300] = INI "[databases]\nd = host=h";
+    for (size_t i = 0, length = strlen(text); i < CONFIG_MAX_HOSTS; i++) {
+        clean(load_ini(text));
+        length += (size_t)snprintf(text + length, sizeof text - length, ",h");
+    }
+    assert_refused(load_ini(text), "at most 64 hosts");
 }
 
 static void doubtful_values_load_with_a_warning(void **state)
@@ -264,8 +328,11 @@ static void user_list(void **state)
 
     assert_int_equal(unlink("users.txt"), 0);
     assert_refused(load_ini(INI), "error: a.ini:2: cannot read auth_file \"users.txt\"");
-    assert_non_null(load_path("a.ini", NULL, AUTH_FILE_MAY_BE_MISSING));
+    const struct config *empty = load_path("a.ini", NULL, AUTH_FILE_MAY_BE_MISSING);
+    assert_non_null(empty);
     assert_said("warning: a.ini:2: cannot read auth_file");
+    assert_non_null(load_path("a.ini", empty, AUTH_FILE_REQUIRED));
+    assert_refused(load_path("a.ini", config, AUTH_FILE_REQUIRED), "cannot read auth_file");
 }
 
 int main(void)
@@ -276,7 +343,10 @@ int main(void)
         TEST(bad_lines_name_their_cause),
         TEST(every_error_is_collected),
         TEST(no_message_shows_a_password),
-        TEST(harmless_foreign_settings_load),
+        TEST(settings_without_effect_are_noted_and_shown),
+        TEST(numbers_that_pgbouncer_does_not_check),
+        TEST(some_logins_need_no_user_list),
+        TEST(host_lists_and_peers),
         TEST(doubtful_values_load_with_a_warning),
         TEST(untidy_files_read_like_clean_ones),
         TEST(entries),

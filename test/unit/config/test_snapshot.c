@@ -60,6 +60,9 @@ static void what_makes_server_connections_obsolete(void **state)
         "datestyle=x",
         "timezone=x",
         "application_name=x",
+        "auth_dbname=x",
+        "auth_query=x",
+        "load_balance_hosts=disable",
     };
     for (size_t i = 0; i < COUNT_OF(changes); i++)
         assert_false(same_target_with(changes[i]));
@@ -92,19 +95,6 @@ static void a_reload_forgets_what_was_removed_and_keeps_fixed_settings(void **st
     assert_string_equal(config_secret(running, "u"), "p");
 }
 
-static const char *shown(const struct config *config, const char *name)
-{
-    static char line[200];
-    struct config_row row;
-    for (size_t i = 0; config_row(config, i, &row); i++) {
-        snprintf(line, sizeof line, "%s|%s|%s", row.value ? row.value : "NULL",
-                 row.default_value ? row.default_value : "NULL", row.changeable ? "yes" : "no");
-        if (strcmp(row.name, name) == 0)
-            return line;
-    }
-    return "no such row";
-}
-
 static void console_rows(void **state)
 {
     const struct config *config =
@@ -116,6 +106,44 @@ static void console_rows(void **state)
     assert_string_equal(shown(config, "pool_mode"), "session|session|yes");
     assert_string_equal(shown(config, "pidfile"), "||no");
     assert_string_equal(shown(config, "user"), "NULL|NULL|no");
+}
+
+static void console_rows_are_sorted(void **state)
+{
+    const struct config *config = clean(load_ini(INI));
+    const char *previous = "";
+    struct config_row row;
+    for (size_t i = 0; config_row(config, i, &row); i++) {
+        assert_true(strcmp(previous, row.name) < 0);
+        previous = row.name;
+    }
+}
+
+static void an_entry_overrides_where_secrets_come_from(void **state)
+{
+    const struct config *config = clean(load_ini(
+        "[pgbouncer]\nauth_user = a\n[databases]\nd = auth_user=b auth_query=q auth_dbname=e\ne =\n"));
+    struct auth_source source = config_auth_source(config, config_database(config, "d"));
+    assert_string_equal(source.user, "b");
+    assert_string_equal(source.query, "q");
+    assert_string_equal(source.dbname, "e");
+    source = config_auth_source(config, NULL);
+    assert_string_equal(source.user, "a");
+    assert_non_null(strstr(source.query, "pg_authid"));
+    assert_null(source.dbname);
+}
+
+static void the_usual_kind_of_secret(void **state)
+{
+    write_file("users.txt", "\"a\" \"md5x\"\n\"b\" \"p\"\n\"c\" \"SCRAM-SHA-256$\"\n");
+    const struct config *config = clean(load_ini(INI));
+    assert_true(config->mostly_plain_secrets && !config->mostly_scram_secrets);
+    write_file("users.txt", "\"a\" \"md50123456789abcdef0123456789abcdef\"\n\"b\" \"\"\n\"c\" \"p\"\n");
+    config = clean(load_ini(INI));
+    assert_false(config->mostly_plain_secrets || config->mostly_scram_secrets);
+    write_file("users.txt", "\"a\" \"p\"\n\"a\" \"SCRAM-SHA-256$\"\n");
+    config = clean(load_ini(INI));
+    assert_true(config->mostly_scram_secrets && !config->mostly_plain_secrets);
 }
 
 static void check_query(void **state)
@@ -184,6 +212,9 @@ static void the_samples_load_and_admit_nobody(void **state)
     assert_null(config_secret(web, "admin"));
     const struct config *database = clean(load_path("etc/database-server.yaml", NULL, AUTH_FILE_REQUIRED));
     assert_int_equal(config_pool_limits(database, database->fallback, "reports").pool_size, 5);
+    web = clean(set(web, "auth_hba_file", "etc/pg_hba.conf"));
+    web = clean(set(web, "auth_ident_file", "etc/pg_ident.conf"));
+    clean(set(web, "auth_type", "hba"));
 }
 
 static void the_reference_page_is_current(void **state)
@@ -212,6 +243,9 @@ int main(void)
         TEST(what_makes_server_connections_obsolete),
         TEST(a_reload_forgets_what_was_removed_and_keeps_fixed_settings),
         TEST(console_rows),
+        TEST(console_rows_are_sorted),
+        TEST(an_entry_overrides_where_secrets_come_from),
+        TEST(the_usual_kind_of_secret),
         TEST(check_query),
         TEST(thousands_of_entries),
         TEST(damaged_files_load_or_say_where),

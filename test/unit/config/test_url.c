@@ -63,8 +63,8 @@ static void libpqs_other_sources_fill_the_gaps(void **state)
     assert_int_equal(config_database(config, "d")->port, 7);
     assert_string_equal(config_secret(config, "u"), "right");
 
-    setenv("PGSSLMODE", "verify-full", 1);
-    assert_refused(load_url("postgres://localhost"), "PGSSLMODE");
+    setenv("PGOPTIONS", "-cx", 1);
+    assert_refused(load_url("postgres://localhost"), "PGOPTIONS");
 }
 
 static void nothing_is_connected_to(void **state)
@@ -84,23 +84,76 @@ static void nothing_is_connected_to(void **state)
     close(listener.fd);
 }
 
-static void a_remote_server_gets_a_warning_about_encryption(void **state)
+static const struct config_settings *settings_with(const char *query)
 {
-    assert_non_null(load_url("postgres://u:p@db.invalid/d"));
-    assert_said("warning: URL: connections to the server are not encrypted");
-    clean(load_url("postgres://u:p@db.invalid/d?sslmode=disable"));
+    char url[200];
+    snprintf(url, sizeof url, "postgres://u:p@db.invalid/d?%s", query);
+    return &clean(load_url(url))->settings;
+}
+
+static void tls_options_keep_libpqs_meaning(void **state)
+{
+    write_file("ca", "");
+    write_file("me", "");
+    assert_int_equal(settings_with("")->server_tls_sslmode, SSLMODE_PREFER);
+    assert_int_equal(settings_with("sslmode=disable&sslpassword=a")->server_tls_sslmode, SSLMODE_DISABLE);
+    assert_int_equal(settings_with("ssl=true")->server_tls_sslmode, SSLMODE_REQUIRE);
+    assert_int_equal(settings_with("sslmode=require&sslrootcert=ca")->server_tls_sslmode, SSLMODE_VERIFY_CA);
+    assert_int_equal(settings_with("sslrootcert=system")->server_tls_sslmode, SSLMODE_VERIFY_FULL);
+    assert_null(settings_with("sslrootcert=system")->server_tls_ca_file);
+    assert_string_equal(settings_with("ssl_min_protocol_version=TLSv1.3")->server_tls_protocols, "tlsv1.3");
+
+    setenv("PGSSLMAXPROTOCOLVERSION", "tlsv1.2", 1);
+    const struct config_settings *settings =
+        settings_with("sslmode=verify-full&sslrootcert=ca&sslcert=me&sslkey=key&channel_binding=require"
+                      "&ssl_min_protocol_version=TLSv1.1");
+    assert_int_equal(settings->server_tls_sslmode, SSLMODE_VERIFY_FULL);
+    assert_string_equal(settings->server_tls_ca_file, "ca");
+    assert_string_equal(settings->server_tls_cert_file, "me");
+    assert_string_equal(settings->server_tls_key_file, "key");
+    assert_int_equal(settings->server_channel_binding, BINDING_REQUIRE);
+    assert_string_equal(settings->server_tls_protocols, "tlsv1.1,tlsv1.2");
+
+    assert_non_null(load_url("postgres://u:p@db.invalid/d?sslmode=require&sslrootcert=no&sslcert=no"));
+    assert_said("warning: URL: the server is not verified");
+    assert_said("warning: URL: no certificate is sent");
+}
+
+static void libpqs_default_files_are_used_if_they_exist(void **state)
+{
+    assert_null(settings_with("")->server_tls_cert_file);
+    assert_int_equal(mkdir(".postgresql", 0700), 0);
+    write_file(".postgresql/root.crt", "");
+    write_file(".postgresql/postgresql.crt", "");
+    const struct config_settings *settings = settings_with("sslmode=require");
+    assert_int_equal(settings->server_tls_sslmode, SSLMODE_VERIFY_CA);
+    assert_non_null(strstr(settings->server_tls_ca_file, "/.postgresql/root.crt"));
+    assert_non_null(strstr(settings->server_tls_key_file, "/.postgresql/postgresql.key"));
+
+    write_file(".postgresql/root.crl", "");
+    assert_refused(load_url("postgres://u:p@db.invalid/d?sslmode=require"), "revocation list");
+}
+
+static void several_hosts_are_tried_in_order(void **state)
+{
+    const struct config_database *database =
+        config_database(clean(load_url("postgres://u@a,[::1]:5432/d")), "d");
+    assert_string_equal(database->host, "a,::1");
+    assert_int_equal(database->load_balance_hosts, BALANCE_DISABLE);
+    assert_int_equal(config_database(clean(load_url("postgres://u@a:7,b:7/d")), "d")->port, 7);
 }
 
 static void bad_urls_name_their_cause_and_not_the_password(void **state)
 {
     static const char *const cases[][2] = {
-        {"u:hunter2@localhost/d?sslmode=require", "sslmode=require is not implemented yet"},
-        {"u:hunter2@localhost/d?ssl=true", "sslmode=require is not implemented yet"},
-        {"u:hunter2@localhost/d?sslpassword=hunter2", "sslpassword is not implemented yet"},
-        {"u:hunter2@localhost/d?options=-cx", "options is not implemented yet"},
-        {"u:hunter2@localhost/d?target_session_attrs=primary", "not implemented yet"},
-        {"u:hunter2@localhost/d?channel_binding=require", "not implemented yet"},
-        {"u:hunter2@localhost:1,localhost:2/d", "lists of hosts are not implemented yet"},
+        {"u:hunter2@localhost/d?sslmode=verify-ca", "root.crt\" does not exist"},
+        {"u:hunter2@localhost/d?sslmode=require&sslrootcert=system", "verify-full"},
+        {"u:hunter2@localhost/d?sslrootcert=system&hostaddr=127.0.0.1", "hostaddr is not supported"},
+        {"u:hunter2@localhost/d?ssl_max_protocol_version=TLSv1.1", "not below ssl_min_protocol_version"},
+        {"u:hunter2@localhost/d?sslpassword=hunter2", "sslpassword is not supported"},
+        {"u:hunter2@localhost/d?options=-cx", "options is not supported"},
+        {"u:hunter2@localhost/d?target_session_attrs=primary", "not supported"},
+        {"u:hunter2@localhost:1,localhost:2/d", "the same port"},
         {"u:hunter2@localhost/d?listen_prot=1", "did you mean \"listen_port\"?"},
         {"u:hunter2@localhost/d?workers=%zz", "invalid percent-encoded token"},
         {"u:hunter2@localhost/d?conffile=a", "conffile cannot be set"},
@@ -130,7 +183,9 @@ int main(void)
         TEST(the_query_holds_settings_and_libpq_options),
         TEST(libpqs_other_sources_fill_the_gaps),
         TEST(nothing_is_connected_to),
-        TEST(a_remote_server_gets_a_warning_about_encryption),
+        TEST(tls_options_keep_libpqs_meaning),
+        TEST(libpqs_default_files_are_used_if_they_exist),
+        TEST(several_hosts_are_tried_in_order),
         TEST(bad_urls_name_their_cause_and_not_the_password),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -23,6 +23,16 @@ static void mappings_strings_and_sequences(void **state)
     assert_int_equal(config_user(config, "u")->query_timeout, 1500000);
 }
 
+static void host_lists_and_peers(void **state)
+{
+    const struct config *config = clean(
+        load_yaml(YAML "databases:\n  d: {host: [a, /b c]}\npeers:\n  2: {host: h, port: 1}\n  1: host=i\n"));
+    assert_int_equal(config_database(config, "d")->hosts.count, 2);
+    assert_string_equal(config_database(config, "d")->hosts.names[1], "/b c");
+    assert_int_equal(config_peer(config, 2)->port, 1);
+    assert_string_equal(config_peer(config, 1)->host, "i");
+}
+
 static void aliases_and_merges(void **state)
 {
     const struct config *config =
@@ -38,7 +48,8 @@ static void aliases_and_merges(void **state)
 static void bad_files_name_their_cause(void **state)
 {
     static const char *const cases[][2] = {
-        {"  pool_mod: session", "a.yaml:3: unknown setting \"pool_mod\"; did you mean \"pool_mode\"?"},
+        {"  pool_mod: session",
+         "a.yaml:3: unknown parameter: pgbouncer/pool_mod; did you mean \"pool_mode\"?"},
         {"  workers: [1]", "a.yaml:3: workers must be a single value"},
         {"  admin_users: [[a]]", "an item of a list must be a single value"},
         {"  logfile: \"a\\0b\"", "zero byte"},
@@ -46,12 +57,12 @@ static void bad_files_name_their_cause(void **state)
         {"  listen_addr: *", "write \"*\" in quotes"},
         {"  logfile: *nothing", "undefined alias"},
         {"\tworkers: 1", "tab"},
-        {"  auth_user: [a]", "auth_user is not implemented yet"},
+        {"  auth_user: [a]", "auth_user must be a single value"},
         {"workers: 1", "workers is a setting, not a section"},
         {"user: {}", "did you mean \"users\"?"},
         {"databases: [a]", "a.yaml:3: expected lines of the form"},
-        {"databases:\n  d:\n    host: h\n    port: x", "a.yaml:6: invalid value \"x\" for port"},
-        {"databases:\n  d: {host: [a, b]}", "lists of hosts are not implemented yet"},
+        {"databases:\n  d:\n    host: h\n    port: x", "a.yaml:6: invalid value \"x\" for parameter port"},
+        {"databases:\n  d: {host: []}", "host has no value"},
         {"databases:\n  d: {user: u, password: a,hunter2}", "unknown database key after the password"},
         {"databases:\n  d:\n    password: !hunter2 x", "starts with ! goes in quotes"},
         {"databases:\n  d:\n    password: 'hunter2", "invalid YAML"},
@@ -102,6 +113,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(mappings_strings_and_sequences),
+        TEST(host_lists_and_peers),
         TEST(aliases_and_merges),
         TEST(bad_files_name_their_cause),
         TEST(nesting_and_aliases_are_bounded),
