@@ -19,7 +19,8 @@ def text(x: float, y: float, anchor: str, content: str) -> str:
 def svg(results: list[Result]) -> str:
     # At a fixed rate the ratio is 1 by construction.
     bars = [(result.workload.description.replace("`", "").split(";")[0], ratio) for result in results
-            if (ratio := result.ratio(Measure.TPS)) and not result.workload.setup.share_of_peak]
+            if (ratio := result.ratio(Measure.TPS))
+            and not (result.workload.setup.share_of_peak or result.workload.setup.rate)]
     unit = PLOT_WIDTH / max([2.0, *(ratio for _, ratio in bars)])
     bottom = TOP + ROW_HEIGHT * len(bars)
     shapes = [f'<g font-size="16" font-weight="bold">{text(WIDTH / 2, 28, "middle", TITLE)}</g>']

@@ -3,14 +3,15 @@ import hashlib
 import os
 import signal
 import socket
+import ssl
 import struct
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .servers import DATABASE, PASSWORD, USER, Endpoint, postgres_tool, psql_command
@@ -54,8 +55,9 @@ def watched(load: Load, command: list[str | Path]) -> Iterator["subprocess.Popen
 
 def pgbench_command(load: Load) -> list[str | Path]:
     setup = load.setup
-    threads = min(setup.clients, max(2, len(os.sched_getaffinity(0)) // 2))
+    threads = setup.clients if setup.remote else min(setup.clients, max(2, len(os.sched_getaffinity(0)) // 2))
     command: list[str | Path] = [
+        *(["nice", "-n", "19"] if setup.remote else []),
         postgres_tool("pgbench"), "--no-vacuum", f"--client={setup.clients}", f"--jobs={threads}",
         f"--protocol={setup.protocol}", f"--time={load.warm_up + load.seconds + PATIENCE_SECONDS}",
         "--progress=1", "--progress-timestamp", "--log", f"--sampling-rate={setup.sampling}",
@@ -97,6 +99,14 @@ def logged_latencies(load: Load, start: float, end: float) -> list[float]:
     return latencies
 
 
+def finish(pgbench: "subprocess.Popen[str]") -> None:
+    # pgbench takes this for the end of --time, and finishes its transactions and logs.
+    pgbench.send_signal(signal.SIGALRM)
+    _, complaints = pgbench.communicate()
+    if pgbench.returncode != 0:
+        raise Failure(f"pgbench hung or failed: {complaints.strip()[:500]}")
+
+
 def drive_pgbench(load: Load) -> Tally:
     for log in load.scratch.glob("pgbench_log.*"):
         log.unlink()
@@ -109,11 +119,7 @@ def drive_pgbench(load: Load) -> Tally:
                 now, tps = next(reports)
                 transactions += tps * (now - end)
                 end = now
-        # pgbench takes this for the end of --time, and finishes its transactions and logs.
-        pgbench.send_signal(signal.SIGALRM)
-        _, complaints = pgbench.communicate()
-        if pgbench.returncode != 0:
-            raise Failure(f"pgbench hung or failed: {complaints.strip()[:500]}")
+        finish(pgbench)
     return Tally(transactions, end - start, logged_latencies(load, start, end))
 
 
@@ -149,8 +155,19 @@ def drive_psql(load: Load) -> Tally:
     return Tally(len(latencies), end - start, latencies)
 
 
+@contextmanager
+def storm(load: Load, setup: Setup) -> Iterator[None]:
+    beside = replace(load, setup=setup, rate=0, scratch=load.scratch / "storm")
+    beside.scratch.mkdir(exist_ok=True)
+    with watched(beside, pgbench_command(beside)) as pgbench:
+        next(progress(pgbench))
+        yield
+        finish(pgbench)
+
+
 def drive(load: Load) -> Tally:
-    return drive_psql(load) if load.setup.psql_command else drive_pgbench(load)
+    with storm(load, load.setup.storm) if load.setup.storm else nullcontext():
+        return drive_psql(load) if load.setup.psql_command else drive_pgbench(load)
 
 
 def message(kind: bytes, body: bytes) -> bytes:
@@ -178,6 +195,16 @@ def converse(client: socket.socket, request: bytes) -> None:
     raise Failure("an idle client was disconnected")
 
 
+def encrypted(client: socket.socket) -> socket.socket:
+    client.sendall(message(b"", struct.pack("!HH", 1234, 5679)))
+    if client.recv(1) != b"S":
+        raise Failure("an idle client was refused TLS")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return context.wrap_socket(client)
+
+
 @contextmanager
 def idle_clients(endpoint: Endpoint, count: int) -> Iterator[None]:
     """Clients that have logged in and run one query. Bare sockets, which cost this process least."""
@@ -186,6 +213,8 @@ def idle_clients(endpoint: Endpoint, count: int) -> Iterator[None]:
         for _ in range(count):
             client = socket.create_connection((endpoint.host, endpoint.port), PATIENCE_SECONDS)
             clients.enter_context(client)
+            if endpoint.tls:
+                client = clients.enter_context(encrypted(client))
             converse(client, startup)
             converse(client, message(b"Q", b"SELECT 1\0"))
         yield

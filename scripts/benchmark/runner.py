@@ -118,7 +118,7 @@ class Runner:
 
     def fixed_rate(self, setup: Setup) -> float:
         if not setup.share_of_peak:
-            return 0
+            return setup.rate
         peaks = [self.measure(Contender.PGBOUNCER, setup, 0)[Measure.TPS] for _ in range(self.rounds)]
         return setup.share_of_peak * statistics.median(peaks)
 

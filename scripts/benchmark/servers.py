@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from .system import Command, Failure, free_port, run, running
-from .workloads import MAX_DIRECT_CLIENTS, SCALE, Setup
+from .workloads import MAX_DIRECT_CLIENTS, SCALE, Key, Setup
 
 HERE = Path(__file__).parent
 USER = "bench"
 PLAIN_USER = "reader"
+SCRAM_USER = "bench_scram"
 PASSWORD = "bench"
 DATABASE = "postgres"
 # The servers refuse to run as root.
@@ -42,12 +43,14 @@ def postgres_tool(name: str) -> Path:
 class Endpoint:
     host: str  # an address, or the directory of a Unix socket
     port: int
+    user: str = USER
+    tls: bool = False
 
     def environment(self) -> dict[str, str]:
         """For libpq's programs, with none of the caller's own PG variables."""
-        return {"PGHOST": self.host, "PGPORT": str(self.port), "PGUSER": USER, "PGPASSWORD": PASSWORD,
-                "PGDATABASE": DATABASE, "PGSSLMODE": "disable", "PGGSSENCMODE": "disable",
-                "PGCONNECT_TIMEOUT": "60"}
+        return {"PGHOST": self.host, "PGPORT": str(self.port), "PGUSER": self.user, "PGPASSWORD": PASSWORD,
+                "PGDATABASE": DATABASE, "PGSSLMODE": "require" if self.tls else "disable",
+                "PGGSSENCMODE": "disable", "PGCONNECT_TIMEOUT": "60"}
 
     def psql(self, script: str) -> str:
         return run(psql_command(), input=script, env=self.environment(), timeout=300)
@@ -99,7 +102,20 @@ def postgres(data: Path, scratch: Path) -> Iterator[Endpoint]:
         if endpoint.psql("SELECT to_regclass('wide') IS NULL") == "t":
             run([postgres_tool("pgbench"), "--initialize", f"--scale={SCALE}"], env=endpoint.environment())
             endpoint.psql(f"BEGIN;\n{(HERE / 'schema.sql').read_text()}COMMIT;")
+        endpoint.psql(f"SET password_encryption = 'scram-sha-256'; DROP ROLE IF EXISTS {SCRAM_USER};"
+                      f"CREATE ROLE {SCRAM_USER} LOGIN PASSWORD '{PASSWORD}' IN ROLE {USER}")
         yield endpoint
+
+
+def tls_settings(key: Key, scratch: Path) -> dict[str, str]:
+    """Both poolers get the same certificate and key, in one file."""
+    path = scratch / f"{key.name}.pem"
+    if not path.exists():
+        run(["openssl", "req", "-x509", "-nodes", *key.value, "-subj", "/CN=localhost",
+             "-keyout", path, "-out", path])
+        give_to_servers(path)
+    return {"client_tls_sslmode": "allow", "client_tls_cert_file": str(path),
+            "client_tls_key_file": str(path)}
 
 
 def pooler_ini(setup: Setup, server: Endpoint, port: int, scratch: Path, extra: dict[str, str]) -> str:
@@ -108,11 +124,12 @@ def pooler_ini(setup: Setup, server: Endpoint, port: int, scratch: Path, extra: 
         "listen_port": port,
         "unix_socket_dir": scratch,
         "logfile": scratch / "pooler.log",
-        "auth_type": "md5",
+        "auth_type": "scram-sha-256" if setup.scram else "md5",
         "auth_file": scratch / "users.txt",
         "pool_mode": setup.pool_mode,
         "default_pool_size": setup.pool_size,
         "max_client_conn": setup.clients + setup.idle_clients + 100,
+        **(tls_settings(setup.tls, scratch) if setup.tls else {}),
         **extra,
     }
     lines = ["[databases]", f"{DATABASE} = host={server.host} port={server.port}", "[pgbouncer]"]
@@ -124,7 +141,9 @@ def pooler(program: Path, setup: Setup, server: Endpoint, scratch: Path,
            extra: dict[str, str]) -> Iterator[tuple[Endpoint, int]]:
     """Runs either pooler, and gives its endpoint and process id."""
     port = free_port()
-    (scratch / "users.txt").write_text(f'"{USER}" "{PASSWORD}"\n"{PLAIN_USER}" "{PASSWORD}"\n')
+    secrets = {USER: PASSWORD, PLAIN_USER: PASSWORD,
+               SCRAM_USER: server.psql(f"SELECT rolpassword FROM pg_authid WHERE rolname = '{SCRAM_USER}'")}
+    (scratch / "users.txt").write_text("".join(f'"{user}" "{secret}"\n' for user, secret in secrets.items()))
     (scratch / "pooler.ini").write_text(pooler_ini(setup, server, port, scratch, extra))
     log = scratch / "pooler.log"
     log.unlink(missing_ok=True)
@@ -134,7 +153,8 @@ def pooler(program: Path, setup: Setup, server: Endpoint, scratch: Path,
         give_to_servers(log)
         with running(command, signal.SIGKILL, stderr=output, cwd=scratch) as process:
             wait_until_listening(process, port, log)
-            yield Endpoint("127.0.0.1", port), process.pid
+            user = SCRAM_USER if setup.scram else USER
+            yield Endpoint("127.0.0.1", port, user, bool(setup.tls)), process.pid
 
 
 @contextmanager

@@ -21,6 +21,12 @@ class Contender(Enum):
     CONTROL = "control"  # pgcarpool again, without whatever the workload is about
 
 
+class Key(Enum):
+    """Of the poolers' certificate. The values are for `openssl req`."""
+    RSA_2048 = ("-newkey", "rsa:2048")
+    P_256 = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256")
+
+
 @dataclass(frozen=True)
 class Script:
     text: str  # a pgbench script, or the name of a built-in one
@@ -37,12 +43,17 @@ class Setup:
     protocol: str = "simple"
     reconnect: bool = False
     unix_socket: bool = False  # for clients; the poolers reach PostgreSQL over TCP
+    tls: Key | None = None  # likewise for clients only
+    scram: bool = False  # instead of MD5
+    remote: bool = False  # the clients stand for other machines: a thread each, at the lowest priority
+    storm: "Setup | None" = None  # more load, which is not measured
     pool_mode: str = "transaction"
     pool_size: int = 20
     round_trip_us: int = 0
     idle_clients: int = 0
     busy_loops: int = 0  # processes that compete for the cores
     sharing: bool = True
+    rate: float = 0  # transactions per second; 0 for as many as possible
     share_of_peak: float = 0  # a fixed rate, relative to PgBouncer's highest
     writes: bool = False
     sampling: float = 0.1  # the share of transactions whose latency is logged
@@ -74,7 +85,8 @@ class Workload:
         setups = {Contender.PGBOUNCER: self.pgbouncer or self.setup, Contender.PGCARPOOL: self.setup}
         if self.control:
             setups[Contender.CONTROL] = self.control
-        if with_direct and self.setup.clients + self.setup.idle_clients <= MAX_DIRECT_CLIENTS:
+        fits = self.setup.clients + self.setup.idle_clients <= MAX_DIRECT_CLIENTS
+        if with_direct and fits and not self.setup.tls:
             setups[Contender.DIRECT] = self.setup
         return setups
 
@@ -123,6 +135,8 @@ SESSION = Setup(clients=128, pool_mode="session", pool_size=128)
 CONNECT = Setup(clients=16, reconnect=True, sampling=1)
 BULK = Setup(clients=8, sampling=1)
 WRITE = Setup(writes=True, sampling=1)
+TLS = Setup(tls=Key.RSA_2048)
+TLS_LOGIN = replace(CONNECT, tls=Key.RSA_2048, scram=True, remote=True)
 NO_WORSE_LATENCY = (Target(Measure.P50, 1), Target(Measure.P99, 1))
 
 WORKLOADS = (
@@ -183,4 +197,16 @@ WORKLOADS = (
              (Target(Measure.TPS, 1, Contender.CONTROL),), control=Setup(busy_loops=8, sharing=False)),
     Workload("small-pool", "`pgbench -S`, pool of 4; PgBouncer has 20", Setup(pool_size=4), faster(1.5),
              pgbouncer=Setup()),
+    Workload("tls-select", "`pgbench -S` over TLS", TLS, faster(2, cpu=0.5)),
+    Workload("tls-login-rsa", "`pgbench -S -C`, 16 clients, SCRAM, TLS with RSA-2048", TLS_LOGIN,
+             (Target(Measure.CPU, 0.6),)),
+    Workload("tls-login-p256", "`pgbench -S -C`, 16 clients, SCRAM, TLS with P-256",
+             replace(TLS_LOGIN, tls=Key.P_256), (Target(Measure.CPU, 0.6),)),
+    Workload("tls-storm", "`pgbench -S` over TLS, 16 clients at 2,000 TPS, beside the RSA logins",
+             replace(TLS, clients=16, scram=True, rate=2000, sampling=1, storm=TLS_LOGIN),
+             (Target(Measure.P99, 0.5),)),
+    Workload("tls-idle", "`pgbench -S` over TLS beside 2,000 idle TLS clients",
+             replace(TLS, idle_clients=2000), (Target(Measure.MEMORY, 1),)),
+    Workload("tls-bulk", "1 MB results over TLS, 8 clients",
+             replace(BULK, tls=Key.RSA_2048, scripts=sql("SELECT * FROM wide")), faster(1.2)),
 )
