@@ -1,4 +1,4 @@
-"""Certificate authorities, what they issue, and the settings that put it to use."""
+"""Certificate authorities, what they issue, and the settings and clients that put it to use."""
 
 import ipaddress
 import itertools
@@ -12,7 +12,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import NameOID
 
-from .system import LOOPBACK, make_directory, write_file
+from .endpoint import USER, password_of
+from .system import LOOPBACK, make_directory, run_as_account, write_file
 
 PEM = serialization.Encoding.PEM
 SHA256 = hashes.SHA256()
@@ -103,3 +104,13 @@ class Authority:
         if newest:
             context.maximum_version = newest
         return context
+
+
+def psql(programs, endpoint, sql="SELECT 'alive'", user=USER, **options):
+    """What psql prints, on either stream. `options` are libpq's."""
+    target = {"host": endpoint.host, "port": endpoint.port, "dbname": endpoint.dbname, "user": user,
+              "password": password_of(user), **options}
+    conninfo = " ".join(f"{key}='{value}'" for key, value in target.items())
+    # The home directory is where libpq looks for certificates.
+    result = run_as_account("env", "HOME=/nonexistent", programs / "psql", "-XAtw", "-c", sql, conninfo)
+    return (result.stdout + result.stderr).strip()
