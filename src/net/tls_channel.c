@@ -115,6 +115,20 @@ static bool prepare(struct tls_channel *channel, struct bytes input, struct buff
     return channel->failure == NULL;
 }
 
+/* OpenSSL keeps both ephemeral keys for as long as the connection lasts. They are of no more use, one is a
+ * secret, and on a NIST curve they take a fifth of its memory. Setting a key's type empties it. */
+static void forget_key_exchange(SSL *ssl)
+{
+    EVP_PKEY *keys[2] = {0};
+    SSL_get_tmp_key(ssl, &keys[0]);
+    SSL_get_peer_tmp_key(ssl, &keys[1]);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (keys[i] != NULL)
+            EVP_PKEY_set_type(keys[i], EVP_PKEY_EC);
+        EVP_PKEY_free(keys[i]);
+    }
+}
+
 bool channel_shake_hands(struct tls_channel *channel, struct buffer *input, struct buffer *records)
 {
     if (!prepare(channel, buffer_bytes(input), records))
@@ -126,6 +140,8 @@ bool channel_shake_hands(struct tls_channel *channel, struct buffer *input, stru
     else if (error != SSL_ERROR_NONE && error != SSL_ERROR_WANT_READ)
         fail_as_reported(channel);
     buffer_consume(input, buffer_size(input) - channel->unread.size);
+    if (result == 1)
+        forget_key_exchange(channel->ssl);
     return result == 1;
 }
 
