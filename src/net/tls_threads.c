@@ -40,6 +40,8 @@ static void *serve(void *unused)
 {
     /* On Linux each thread has a priority of its own. */
     setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, (id_t)gettid()) + NICENESS);
+    /* So that it does not take the core from the worker that has just woken it. */
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     for (;;) {
         struct tls_job *job = await_job();
         job->work(job);
