@@ -1,8 +1,6 @@
 /* A connected socket with its unread input and unwritten output. It belongs to one worker at a time. */
 #pragma once
 
-#include <fcntl.h>
-
 #include "net/worker.h"
 #include "util/buffer.h"
 
@@ -38,7 +36,6 @@ struct stream {
     bool detached : 1;
     bool through_tls : 1; /* from the first step towards TLS until stream_close */
     bool input_waits : 1; /* for a step of the handshake */
-    bool socket_kept : 1;
 };
 
 /* Takes over a non-blocking socket. With `connecting`, nothing is written until it is established. */
@@ -48,13 +45,6 @@ void stream_close(struct stream *stream);
 /* Leaves this worker; after the released event, another may call stream_attach. */
 void stream_detach(struct stream *stream);
 void stream_attach(struct stream *stream);
-
-/* A second descriptor, or -1. The peer sees no sign of stream_close until that is closed too. */
-static inline int stream_keep_socket(struct stream *stream)
-{
-    stream->socket_kept = true;
-    return fcntl(stream->fd, F_DUPFD_CLOEXEC, 0);
-}
 
 static inline struct bytes stream_input(const struct stream *stream)
 {

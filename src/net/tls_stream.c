@@ -283,8 +283,7 @@ void tls_finish(struct stream *stream)
         buffer_free(&tls->records);
     } else if (tls->phase == ESTABLISHED) {
         channel_encrypt(&tls->channel, buffer_bytes(&stream->out), &tls->records);
-        if (!stream->socket_kept)
-            channel_say_goodbye(&tls->channel, &tls->records);
+        channel_say_goodbye(&tls->channel, &tls->records);
     }
     buffer_free(&stream->out);
     stream->out = tls->records;

@@ -4,6 +4,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from harness.certificates import Authority, key_text
+from harness.endpoint import USER, password_of
 from harness.system import write_file
 
 
@@ -81,7 +82,7 @@ def test_reload_changes_the_certificate_and_drops_nobody(start_pooler, ca):
     assert shown_certificate(pooler) == second.der
     assert client.backend_pid() == backend
     client.query("COMMIT")
-    assert logging_in.login("rider", "rider-Sesame", database=pooler.dbname).backend_pid() == backend
+    assert logging_in.login(USER, password_of(USER), database=pooler.dbname).backend_pid() == backend
 
 
 def test_bad_reload_keeps_the_old_certificate(start_pooler, ca):
