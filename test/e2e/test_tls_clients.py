@@ -212,8 +212,9 @@ def test_sessions_are_not_resumed(start, ca):
 def test_protocols(start, ca):
     pooler = start()
     assert "TLSv1.2" in negotiated(pooler, ca.context(newest=TLS_1_2))
-    for protocols, version in [("tlsv1.2", "TLSv1.2"), ("secure, !TLSv1.3", "TLSv1.2"), ("!tlsv1.3", "TLSv1.2"),
-                               ("tlsv1.2:tlsv1.3", "TLSv1.3"), ("all", "TLSv1.3"), ("tlsv1.3", "TLSv1.3")]:
+    for protocols, version in [("tlsv1.2", "TLSv1.2"), ("secure, !TLSv1.3", "TLSv1.2"),
+                               ("!tlsv1.3", "TLSv1.2"), ("tlsv1.2:tlsv1.3", "TLSv1.3"),
+                               ("all", "TLSv1.3"), ("tlsv1.3", "TLSv1.3")]:
         pooler.reload(client_tls_protocols=protocols)
         assert version in negotiated(pooler)
     fails_handshake(pooler, ca.context(newest=TLS_1_2), "unsupported protocol")
@@ -237,7 +238,8 @@ def test_ciphers_and_curve(start, ca):
                   client_tls13_ciphers="TLS_AES_128_CCM_SHA256:TLS_AES_256_GCM_SHA384")
     clients = pooler.connect(tls=older), pooler.connect()
     assert [shown_tls(pooler, client) for client in clients] == [
-        "TLSv1.2/ECDHE-ECDSA-CHACHA20-POLY1305/ECDH=prime256v1", "TLSv1.3/TLS_AES_256_GCM_SHA384/ECDH=prime256v1"]
+        "TLSv1.2/ECDHE-ECDSA-CHACHA20-POLY1305/ECDH=prime256v1",
+        "TLSv1.3/TLS_AES_256_GCM_SHA384/ECDH=prime256v1"]
     older.set_ciphers("AESGCM")
     fails_handshake(pooler, older, "no shared cipher")
 

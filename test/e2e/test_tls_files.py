@@ -52,8 +52,8 @@ def test_unusable_settings_are_named(new_pooler, ca, side):
         ("tls13_ciphers", "ROT13", "failed to set the TLSv1.3 cipher suites"),
     ]
     if side == "client":
-        cases += [("tls_dheparams", "legacy", "use auto or none"), ("tls_ecdhcurve", "wiggly", "unknown curve"),
-                  ("tls_ca_file", None, "verify-full")]
+        cases += [("tls_dheparams", "legacy", "use auto or none"),
+                  ("tls_ecdhcurve", "wiggly", "unknown curve"), ("tls_ca_file", None, "verify-full")]
     for setting, value, cause in cases:
         settings = {f"{side}_{name}": each for name, each in {**good, setting: value}.items()}
         output = start_failure(new_pooler(**settings))

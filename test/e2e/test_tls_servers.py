@@ -83,7 +83,8 @@ def outcome_of_connecting(pooler, database=None):
         return "\n".join(lines())
 
 
-@pytest.mark.parametrize("sslmode", [None, "disable", "allow", "prefer", "require", "verify-ca", "verify-full"])
+@pytest.mark.parametrize("sslmode",
+                         [None, "disable", "allow", "prefer", "require", "verify-ca", "verify-full"])
 def test_sslmodes(start_pooler, ca, sslmode):
     pooler = start_pooler(server_tls_sslmode=sslmode, server_tls_ca_file=ca.ca_file)
     protocol, cipher = pooler.connect().query(OWN_TLS.format("version, cipher")).rows[0]
@@ -110,7 +111,7 @@ def test_server_without_tls(start_pooler, relay, sslmode):
     ("require", b"N", "server refused SSL"),
     ("verify-full", b"N", "server refused SSL"),
     ("prefer", b"S" + wire.message("R", wire.int32(0)), "received unencrypted data after SSL response"),
-    ("prefer", wire.message("E", b"SFATAL\0Mforged\0\0"), "server sent an error response during SSL exchange"),
+    ("prefer", wire.message("E", b"SFATAL\0Mforged\0\0"), "error response during SSL exchange"),
     ("prefer", b"HTTP/1.1 400", "received invalid response to SSL negotiation"),
 ], ids=["require", "verify-full", "injection", "error", "other protocol"])
 def test_bad_answer_to_the_request(start_pooler, cleanup, ca, sslmode, answer, complaint):

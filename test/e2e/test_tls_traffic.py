@@ -41,7 +41,7 @@ def pooler(start_pooler, ca):
 
 
 class ManualTls:
-    """Stands in for a client's socket. The test decides when the records in `unsent` go, and in what pieces."""
+    """Stands in for a client's socket. The test decides when records go, and in what pieces."""
 
     def __init__(self, pooler):
         self.client = pooler.open(tls=False)
