@@ -251,4 +251,9 @@ static void on_closed(void *context)
     }
 }
 
-const struct console_hooks console_hooks = {on_opened, on_input, on_canceled, on_closed};
+static bool is_at_rest(void *context)
+{
+    return !is_waiting(context) && !extended_has_state(context) && !suspend_is_on();
+}
+
+const struct console_hooks console_hooks = {on_opened, on_input, on_canceled, on_closed, is_at_rest};

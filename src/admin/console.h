@@ -36,7 +36,8 @@ struct session {
     struct named_request *portals;
     size_t statements_size;
     struct named_request *executing; /* the portal that the request came from */
-    bool skipping;                   /* after an error, up to a Sync */
+    bool awaits_sync;
+    bool skipping; /* after an error, up to a Sync */
 };
 
 enum outcome {
@@ -102,6 +103,8 @@ bool extended_take(struct session *session, const struct message *message);
 struct table extended_table(struct session *session);
 /* Ends the Execute whose command is done. */
 void extended_complete(struct session *session, const char *tag);
+/* Whether the client may count on a statement, a portal or a batch that is under way. */
+bool extended_has_state(const struct session *session);
 /* A simple query ends the portals and the unnamed statement. */
 void extended_interrupt(struct session *session);
 /* NULL means all. Returns whether there was such a statement. */

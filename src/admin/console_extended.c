@@ -21,6 +21,7 @@ struct named_request {
     char *name;
     char *text;          /* NULL for an empty query */
     const char *columns; /* NULL if it gives no rows */
+    bool bound;          /* a statement, at least once */
 
     uint64_t binary;    /* these for a portal: a bit for each column */
     uint32_t row_limit; /* of the Execute in hand */
@@ -83,8 +84,17 @@ bool extended_deallocate(struct session *session, const char *name)
     return name == NULL || statement != NULL;
 }
 
+bool extended_has_state(const struct session *session)
+{
+    /* Some drivers bind the unnamed statement only after a Sync, but none binds it again later. */
+    const struct named_request *unnamed = find(session->statements, "");
+    return session->awaits_sync ||
+           HASH_COUNT(session->statements) > (unnamed != NULL && unnamed->bound ? 1U : 0U);
+}
+
 void extended_interrupt(struct session *session)
 {
+    session->awaits_sync = false;
     drop_portals(session);
     extended_deallocate(session, "");
 }
@@ -178,7 +188,7 @@ static uint64_t binary_columns(struct session *session, struct bytes codes, size
     return binary;
 }
 
-static void bind_portal(struct session *session, const char *name, const struct named_request *statement,
+static void bind_portal(struct session *session, const char *name, struct named_request *statement,
                         struct bytes formats)
 {
     uint64_t binary =
@@ -186,6 +196,7 @@ static void bind_portal(struct session *session, const char *name, const struct 
     if (session->skipping)
         return;
     add(&session->portals, name, statement->text, statement->columns)->binary = binary;
+    statement->bound = true;
     put_empty_message(session_output(session), '2');
 }
 
@@ -197,7 +208,7 @@ static void take_bind(struct session *session, struct reader *reader)
     for (int i = 0; i < parameters && !reader->failed; i++)
         reader_value(reader);
     struct bytes formats = reader_bytes(reader, reader_u16(reader) * sizeof(uint16_t));
-    const struct named_request *statement =
+    struct named_request *statement =
         is_well_formed(session, reader) ? require_statement(session, statement_name) : NULL;
     if (statement == NULL)
         return;
@@ -321,6 +332,7 @@ bool extended_take(struct session *session, const struct message *message)
     for (size_t i = 0; i < COUNT_OF(handlers); i++) {
         if (handlers[i].type != message->type)
             continue;
+        session->awaits_sync = message->type != 'S';
         if (handlers[i].take != NULL && (!session->skipping || message->type == 'S'))
             handlers[i].take(session, &reader);
         return true;

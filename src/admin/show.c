@@ -117,8 +117,13 @@ static void list_user_name(void *rows, const char *name)
         list(rows, name, "", NULL);
 }
 
-struct listing list_users(void)
+/* Sorting these takes longer than showing them, so they are kept for as long as the configuration is. */
+static struct listing configured_users(void)
 {
+    static struct listing users;
+    static unsigned configuration;
+    if (configuration == registry.configurations)
+        return users;
     const struct config *config = registry.config;
     struct buffer rows = {0};
     list_user_name(&rows, CONSOLE_NAME);
@@ -128,12 +133,37 @@ struct listing list_users(void)
         list_user_name(&rows, entry->user);
         list_user_name(&rows, config_auth_source(config, entry).user);
     }
+    free(users.rows);
+    configuration = registry.configurations;
+    return users = sorted(&rows);
+}
+
+static struct listing present_users(void)
+{
+    struct buffer rows = {0};
+    list_user_name(&rows, CONSOLE_NAME);
     const struct client *client;
     for (uint32_t cursor = 0; (client = roster_next(&client_rosters[worker_count], &cursor)) != NULL;)
         list_user_name(&rows, client_user_name(client));
     for (struct user *user = follow(&registry.users); user != NULL; user = follow(&user->hh.next))
         list(&rows, user->name, "", user);
     return sorted(&rows);
+}
+
+struct listing list_users(void)
+{
+    struct listing known = configured_users(), present = present_users();
+    struct listing users = {xmalloc((known.count + present.count) * sizeof *users.rows), 0};
+    for (size_t k = 0, p = 0; k < known.count || p < present.count;) {
+        int order = k == known.count     ? 1
+                    : p == present.count ? -1
+                                         : by_name(&known.rows[k], &present.rows[p]);
+        users.rows[users.count++] = order < 0 ? known.rows[k] : present.rows[p];
+        k += order <= 0;
+        p += order >= 0;
+    }
+    free(present.rows);
+    return users;
 }
 
 /* Surveys */

@@ -31,8 +31,10 @@ enum {
     STATE_IDLE_CLIENT,
     STATE_WAITING_CLIENT,
     STATE_CANCEL_REQUEST,
+    STATE_QUEUED_CANCEL_REQUEST,
     STATE_LOGIN,
     STATE_FIRST_OF_SERVERS,
+    STATE_CANCEL = STATE_FIRST_OF_SERVERS + SHOWN_STATES,
 };
 
 static const struct {
@@ -43,6 +45,7 @@ static const struct {
     [STATE_IDLE_CLIENT] = {"idle", "cl_active"},
     [STATE_WAITING_CLIENT] = {"waiting", "cl_waiting"},
     [STATE_CANCEL_REQUEST] = {"active_cancel_req", NULL},
+    [STATE_QUEUED_CANCEL_REQUEST] = {"waiting_cancel_req", NULL},
     [STATE_LOGIN] = {NULL, "cl_login"},
     [STATE_FIRST_OF_SERVERS + SHOWN_ACTIVE] = {"active", "sv_active"},
     [STATE_FIRST_OF_SERVERS + SHOWN_IDLE] = {"idle", "sv_idle"},
@@ -50,6 +53,7 @@ static const struct {
     [STATE_FIRST_OF_SERVERS + SHOWN_TESTED] = {"tested", "sv_tested"},
     [STATE_FIRST_OF_SERVERS + SHOWN_NEW] = {"new", "sv_login"},
     [STATE_FIRST_OF_SERVERS + SHOWN_CANCELED] = {"being_canceled", NULL},
+    [STATE_CANCEL] = {"active_cancel", NULL},
 };
 
 struct connection {
@@ -197,6 +201,24 @@ static void note_client(void *census, const struct client *client)
          client_user_name(client));
 }
 
+/* The connections that carry them are not kept in a roster, and have no id. */
+static void note_cancels(struct census *census, const struct server *server)
+{
+    const struct pool_key *key = &server_pool(server)->key;
+    for (unsigned i = 0; i < server->cancels; i++) {
+        struct connection connection = {
+            .link = server,
+            .connected_at = server->seat.opened_at,
+            .request_at = server->seat.heard_at,
+            .remote = server->remote,
+            .local = server->local,
+            .state = STATE_CANCEL,
+        };
+        connection.local.port = 0;
+        note(census, &connection, &server->stream, key->database->name, key->user->name);
+    }
+}
+
 static void note_server(void *census, const struct server *server)
 {
     const struct client *client = server->client && !is_read_back(server->client) ? server->client : NULL;
@@ -219,6 +241,7 @@ static void note_server(void *census, const struct server *server)
     };
     const struct pool_key *key = &server_pool(server)->key;
     note(census, &connection, &server->stream, key->database->name, key->user->name);
+    note_cancels(census, server);
 }
 
 static int by_pool_and_state(const void *left, const void *right)
@@ -241,6 +264,9 @@ static struct connection **in_order(struct census *census, size_t count)
         connection->database.text = census->texts.data + connection->database.offset;
         connection->user.text = census->texts.data + connection->user.offset;
         connection->tls.text = census->texts.data + connection->tls.offset;
+        /* Only the control thread knows. */
+        if (connection->state == STATE_CANCEL_REQUEST && proxy_cancel_is_queued(connection->id))
+            connection->state = STATE_QUEUED_CANCEL_REQUEST;
     }
     qsort(order, count, sizeof(struct connection *), by_pool_and_state);
     return order;
@@ -271,7 +297,7 @@ static void write_connections(struct table *table, enum sides sides,
     struct connection **order = in_order(&census, count);
     buffer_reserve(table->out, count * USUAL_ROW_SIZE);
     for (size_t i = 0; i < count; i++) {
-        if (i == 0 || order[i]->id != order[i - 1]->id)
+        if (i == 0 || order[i]->id == 0 || order[i]->id != order[i - 1]->id)
             write(&census, order[i]);
         settings_unref(order[i]->reported);
     }
@@ -422,7 +448,8 @@ static void cells_descriptor(struct table *table, struct host_memo *memo, const 
 
 static void write_descriptor(struct census *census, const struct connection *connection)
 {
-    if (connection->tls.text[0] == '\0' && !config_is_console(connection->database.text))
+    if (connection->state != STATE_CANCEL && connection->tls.text[0] == '\0' &&
+        !config_is_console(connection->database.text))
         cells_descriptor(census->table, &census->hosts[0], is_server(connection) ? "server" : "client",
                          connection);
 }
