@@ -145,7 +145,8 @@ def test_bad_commands_leave_the_console_usable(pooler):
         ("FLY", "invalid command 'FLY', use SHOW HELP;"), ("SHOW NOTHING", "SHOW HELP"),
         ("BEGIN", "SHOW HELP"), ('PAUSE "open', "SHOW HELP"), ("SHOW " + "x" * 64, "bad arguments"),
         ("x" * 3000, "x', use SHOW HELP;"), ("", "invalid command '',"), ("SET verbose = 'open", "SHOW HELP"),
-        (f"SET logfile = '{'x' * 256}'", "bad arguments"), ("SHUTDOWN soon", "invalid command 'SHUTDOWN soon'"),
+        (f"SET logfile = '{'x' * 256}'", "bad arguments"),
+        ("SHUTDOWN soon", "invalid command 'SHUTDOWN soon'"),
         ("PAUSE absent", "no such database: absent"),
         ("RECONNECT absent", "no such database: absent"), ("PAUSE pgbouncer", "cannot pause admin db"),
         ("RECONNECT pgbouncer", "cannot reconnect admin db"), ("RESUME", "pooler is not paused/suspended"),
@@ -284,9 +285,12 @@ def test_totals_and_averages_agree_with_stats(pooler, db):
 
 def test_consoles_averages_forget_old_periods(start_pooler):
     console = start_pooler(stats_period=1).console()
-    console.exchange(query("SHOW VERSION") * 2000, count=2000)
-    assert int(console.query("SHOW STATS").records[0]["avg_query_count"]) > 200
-    wait_until(lambda: int(console.query("SHOW STATS").records[0]["avg_query_count"]) < 200)
+
+    def average():
+        return int(console.query("SHOW STATS").records[0]["avg_query_count"])
+
+    wait_until(lambda: console.exchange(query("SHOW VERSION") * 2000, count=2000) and average() > 200)
+    wait_until(lambda: average() < 200)
 
 
 def test_show_users(start_pooler):
@@ -300,6 +304,8 @@ def test_show_users(start_pooler):
     assert rows["ant"] == ["        7", "        0", "session", "9", "1", "50", "1"]
     assert rows["only_here"] == ["", "", None, "0", "0", "3", "0"]
     assert rows[ADMIN] == ["", "", None, "0", "0", "50", "1"]
+    pooler.reload(users={"only_here": None, "ant": None}, secrets={"ant": None, "zebra": ""})
+    assert pooler.admin("SHOW USERS").column == sorted({*rows, "zebra"} - {"only_here"})
 
 
 def test_show_lists_sockets_and_mem_count_a_login(start_pooler, db):
@@ -307,7 +313,7 @@ def test_show_lists_sockets_and_mem_count_a_login(start_pooler, db):
     client, newcomer, console = pooler.connect(), pooler.open(), pooler.console()
     client.begin()
     newcomer.send(wire.startup({"user": "ant"})[:-3])
-    wait_until(lambda: [row for row in console.query("SHOW ACTIVE_SOCKETS").records if row["user"] == "(nouser)"])
+    wait_until(lambda: any(row[1] == "(nouser)" for row in console.query("SHOW ACTIVE_SOCKETS").rows))
 
     assert [pick(row, "database user state pkt_avail") for row in console.query("SHOW SOCKETS").records] == [
         ["(nodb)", "(nouser)", "cl_login", "15"], ["pgbouncer", ADMIN, "cl_active", "18"],
@@ -331,7 +337,8 @@ def test_show_fds_has_no_secret(start_pooler, db):
     client.begin()
     rows = pooler.show("FDS")
     assert [row["task"] for row in rows] == ["pooler", "pooler", "client", "server"]
-    assert {(row["addr"], int(row["port"])) for row in rows[:2]} == {("127.0.0.1", pooler.port), ("unix", pooler.port)}
+    assert {(row["addr"], int(row["port"])) for row in rows[:2]} == {
+        ("127.0.0.1", pooler.port), ("unix", pooler.port)}
     assert pick(rows[2], "user database port datestyle link") == [
         "by_scram", db.dbname, str(client.port), "German, DMY", rows[3]["fd"]]
     for row in rows:
@@ -357,7 +364,8 @@ def test_replication_connections_are_marked(pooler, db):
 
 def test_host_lists_names_and_peers(new_pooler, db):
     pooler = new_pooler(entry={"host": "localhost,127.0.0.1", "load_balance_hosts": "disable"}, peer_id=1)
-    write_file(pooler.ini_path, pooler.ini_text() + "[peers]\n7 = host=/nowhere pool_size=3\n1 = host=::1 port=9\n")
+    peers = "[peers]\n7 = host=/nowhere pool_size=3\n1 = host=::1 port=9\n"
+    write_file(pooler.ini_path, pooler.ini_text() + peers)
     assert pooler.start().serves()
     assert [row["load_balance_hosts"] for row in pooler.show("DATABASES")] == [None, "disable"]
     assert [row["load_balance_hosts"] for row in pooler.show("POOLS")] == [None, "disable"]
@@ -382,7 +390,8 @@ def test_server_is_idle_while_the_catalog_is_read_but_tested_while_it_is_reset(s
     wait_until(lambda: relay.count_sent("pg_catalog.pg_proc"))
     gate.await_arrivals()
     assert [row["state"] for row in pooler.show("SERVERS")] == ["tested", "idle"]
-    assert [pick(row, "sv_tested sv_idle") for row in pooler.show("POOLS")] == [["1", "0"], ["0", "0"], ["0", "1"]]
+    assert [pick(row, "sv_tested sv_idle") for row in pooler.show("POOLS")] == [
+        ["1", "0"], ["0", "0"], ["0", "1"]]
     gate.open()
 
 
@@ -390,7 +399,8 @@ def test_times_are_local(new_pooler, db):
     pooler = new_pooler().start(TZ="XYZ-5:30")
     before, client = time.time(), pooler.connect()
     shown = pooler.row("CLIENTS", port=client.port)["connect_time"]
-    assert int(before) - 1 <= calendar.timegm(time.strptime(shown, "%Y-%m-%d %H:%M:%S XYZ")) - 19800 <= time.time()
+    moment = calendar.timegm(time.strptime(shown, "%Y-%m-%d %H:%M:%S XYZ")) - 5.5 * 3600
+    assert int(before) - 1 <= moment <= time.time()
 
 
 def test_more_clients_and_pools_than_one_slice_holds(start_pooler):

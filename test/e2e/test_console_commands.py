@@ -48,7 +48,8 @@ def test_secret_in_a_set_reaches_neither_the_log_nor_show_config(pooler):
     console = pooler.console()
     options = "ldapserver=127.0.0.1 ldapbasedn=o=x ldapbinddn=cn=x ldapbindpasswd=Sesame"
     for command in [f"SET auth_ldap_options = {options}", f"SETT auth_ldap_options='{options}'",
-                    f"SET auth_ldap_options = '{options} ldapport=x'", f"SET auth_ldap_options = '{options}'"]:
+                    f"SET auth_ldap_options = '{options} ldapport=x'",
+                    f"SET auth_ldap_options = '{options}'"]:
         console.attempt(command)
     assert "invalid command 'SET auth_ldap_options" in pooler.log
     assert "Sesame" not in pooler.log + str(pooler.show("CONFIG"))

@@ -7,7 +7,8 @@ import pytest
 from harness import wire
 from harness.pooler import WATCHER
 from harness.waiting import wait_until
-from harness.wire import FLUSH, SYNC, bind, close, close_portal, describe, describe_portal, execute, parse, query
+from harness.wire import (FLUSH, SYNC, bind, close, close_portal, describe, describe_portal, execute, parse,
+                          query)
 
 
 def test_every_form_gives_the_same_columns_while_the_pool_is_full(pooler):
@@ -104,7 +105,8 @@ def test_formats_can_differ_by_column(pooler):
 
 def test_flush_needs_no_sync(pooler):
     console = pooler.console()
-    assert console.exchange(parse("", "SHOW STATE"), bind(""), execute(rows=1), FLUSH, until="s").kinds == "12Ds"
+    reply = console.exchange(parse("", "SHOW STATE"), bind(""), execute(rows=1), FLUSH, until="s")
+    assert reply.kinds == "12Ds"
 
 
 def test_only_execute_runs_a_command_and_may_wait(pooler):
