@@ -5,22 +5,18 @@ import pytest
 from harness import wire
 from harness.client import AUTH_MD5, AUTH_OK, AUTH_PLAIN, AUTH_SASL, AUTH_SASL_FINAL
 from harness.endpoint import PASSWORD_USERS, SUPERUSER, USER, password_of
-from harness.passwords import Scram, md5_secret, scram_attributes, scram_secret
+from harness.logins import SCRAM, assert_keeps_secrets, assert_wrong_password, failed_exchange, scram_offer
+from harness.passwords import md5_secret, scram_secret
 from harness.postgres import stored_secret
 from harness.system import run_as_account
 from harness.waiting import in_parallel, wait_until
 from harness.wire import Message
 
-SCRAM = "scram-sha-256"
 STORED_AS = {
     "text": password_of,
     "md5": lambda user: md5_secret(user, password_of(user)),
     "scram": stored_secret,
 }
-
-
-def assert_wrong_password(error, user):
-    assert (error.sqlstate, error.message) == ("28P01", f'password authentication failed for user "{user}"')
 
 
 @pytest.mark.parametrize("auth_type, stored, request_code", [
@@ -66,15 +62,8 @@ def test_any_admits_every_name_as_the_forced_user(start_pooler):
 @pytest.mark.parametrize("database", [None, "absent", "pgbouncer"])
 def test_unknown_user_looks_like_a_wrong_password(start_pooler, auth_type, database):
     pooler = start_pooler(auth_type=auth_type)
-
-    def observe(user):
-        client = pooler.open()
-        with pytest.raises(wire.ServerError) as refusal:
-            client.login(user, "wrong", database=database or pooler.dbname)
-        assert_wrong_password(refusal.value, user)
-        return [(item.kind, len(item.body)) for item in client.greeting]
-
-    assert observe("moth") == observe("myth")
+    real, unknown = (failed_exchange(pooler, user, database=database) for user in ["moth", "myth"])
+    assert real == unknown and real[-1]["C"] == "28P01"
     pooler.await_log("no such user: myth")
 
 
@@ -82,12 +71,7 @@ def test_unknown_users_salt_is_as_steady_as_a_real_one(start_pooler):
     pooler = start_pooler(auth_type=SCRAM, scram_iterations=5000)
 
     def offer(user):
-        client = pooler.open()
-        client.exchange(wire.startup({"user": user, "database": pooler.dbname}), until="R")
-        first = wire.cstring("SCRAM-SHA-256") + wire.sized(Scram("").first)
-        (challenge,) = client.exchange(wire.message("p", first), until="R")
-        attributes = scram_attributes(challenge.body[4:].decode())
-        return attributes["s"], attributes["i"]
+        return scram_offer(pooler, user)
 
     assert offer("moth") == offer("moth") != offer("myth") == offer("myth") != offer("mite")
     assert offer("moth")[1] == offer("myth")[1] == "5000"
@@ -132,12 +116,21 @@ def test_server_login(start_pooler, user, stored):
     assert pooler.connect(user).value("SELECT session_user") == user
 
 
-@pytest.mark.parametrize("user, stored", [("by_scram", "md5"), ("by_scram", "scram"), ("by_md5", None)])
-def test_secret_of_the_wrong_type_for_the_server(start_pooler, user, stored):
-    secret = STORED_AS[stored](user) if stored else scram_secret(password_of(user))
-    pooler = start_pooler(secrets={user: secret})
-    assert "wrong password type" in pooler.refusal(user).message
-    assert secret not in pooler.log
+@pytest.mark.parametrize("user, secret, cause", [
+    ("by_plain", STORED_AS["md5"]("by_plain"), "wants the password itself"),
+    ("by_plain", stored_secret("by_plain"), "wants the password itself"),
+    ("by_md5", scram_secret(password_of("by_md5")), "SCRAM secret cannot answer an MD5 challenge"),
+    ("by_scram", STORED_AS["md5"]("by_scram"), "MD5 secret cannot log in"),
+    ("by_scram", stored_secret("by_scram"), "after a client has logged in"),
+    *((user, "", "has none") for user in PASSWORD_USERS),
+], ids=lambda value: value[:8])
+def test_secret_of_the_wrong_type_for_the_server(start_pooler, relay, user, secret, cause):
+    pooler = start_pooler(entry=relay.entry, secrets={user: secret})
+    error = pooler.refusal(user)
+    assert "wrong password type" in error.message and cause not in str(error.fields)
+    pooler.await_log(cause)
+    if secret:
+        assert secret not in pooler.log and relay.count_sent(secret) == 0
 
 
 @pytest.mark.parametrize("user", PASSWORD_USERS)
@@ -204,6 +197,19 @@ def test_reload_adds_and_removes_users(start_pooler, auth_type):
     assert pooler.serves("ant") and not pooler.serves("moth")
     pooler.reload(secrets={"ant": None, "moth": password_of("moth")})
     assert pooler.serves("moth") and not pooler.serves("ant")
+
+
+@pytest.mark.parametrize("auth_type", ["plain", "md5", SCRAM])
+@pytest.mark.parametrize("stored", STORED_AS)
+def test_no_secret_is_logged_or_shown(start_pooler, auth_type, stored):
+    secrets = {user: STORED_AS[stored](user) for user in PASSWORD_USERS}
+    pooler = start_pooler(auth_type=auth_type, secrets=secrets, verbose=2,
+                          databases={"forced": {"user": "by_scram", "password": password_of("by_scram")}})
+    assert pooler.serves(database="forced")
+    for user in PASSWORD_USERS:
+        pooler.serves(user)
+        pooler.refusal(user, "wrong-Sesame")
+    assert_keeps_secrets(pooler, *secrets.values())
 
 
 def test_user_name_that_needs_quoting(start_pooler, start_postgres):

@@ -9,7 +9,8 @@ from pathlib import Path
 from .client import Client
 from .endpoint import GROUP, OTHER_USERS, PASSWORD_USERS, SUPERUSER, USER, Endpoint, password_of
 from .passwords import md5_secret, scram_secret
-from .system import AS_ACCOUNT, LOOPBACK, environment, make_directory, reserve_port, run_as_account
+from .system import (AS_ACCOUNT, LOOPBACK, environment, make_directory, reserve_port, run_as_account,
+                     write_file)
 from .waiting import PATIENCE, wait_for_value, wait_until
 from .wire import ServerError
 
@@ -105,6 +106,20 @@ class Postgres:
     def restart(self, how=signal.SIGINT):
         self.stop(how)
         self.start()
+
+    def demand(self, method):
+        """From now on every login over TCP needs `method`. `admin` is still trusted."""
+        self.use_rules("local all all trust", f"host all all all {method}")
+
+    def use_rules(self, *rules):
+        """Replaces pg_hba.conf. The rules must trust the superuser on the Unix socket."""
+        def loaded_at():
+            return self._try_to_connect().value("SELECT pg_conf_load_time()")
+
+        before = loaded_at()
+        write_file(self.data / "pg_hba.conf", "\n".join(rules) + "\n")
+        self.admin.query("SELECT pg_reload_conf()")
+        wait_until(lambda: loaded_at() != before, "PostgreSQL to reload")
 
     def create_database(self):
         name = f"shop{next(self._numbers)}"
