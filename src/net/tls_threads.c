@@ -1,5 +1,6 @@
 #include "tls_threads.h"
 
+#include <openssl/crypto.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,13 @@ static struct {
     {&queue.urgent, &queue.urgent},
     {&queue.ordinary, &queue.ordinary},
 };
+
+/* OpenSSL must not be torn down at exit, under a thread that is using it. That can be asked for only before
+ * its first use, which is in other constructors. */
+__attribute__((constructor(101))) static void keep_openssl_at_exit(void)
+{
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
 
 static struct tls_job *await_job(void)
 {

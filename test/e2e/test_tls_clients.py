@@ -13,7 +13,7 @@ from harness.certificates import Authority, psql
 from harness.endpoint import USER
 from harness.pooler import ADMIN
 from harness.system import write_file
-from harness.waiting import in_parallel, wait_for_value, wait_until
+from harness.waiting import PATIENCE, in_parallel, wait_for_value, wait_until
 
 TLS_1_2 = ssl.TLSVersion.TLSv1_2
 
@@ -200,6 +200,15 @@ def test_clients_that_leave_in_mid_handshake_leave_nothing_behind(start):
 def test_many_handshakes_at_once(start):
     pooler = start()
     assert all(in_parallel(lambda _: pooler.serves(), range(60)))
+
+
+def test_exit_in_the_midst_of_handshakes(start):
+    pooler = start()
+    hello, clients = client_hello(pooler.tls), [told_to_shake_hands(pooler) for _ in range(80)]
+    for client in clients:
+        client.send(hello)
+    assert clients[0].has_input(within=PATIENCE)
+    pooler.stop()
 
 
 def test_sessions_are_not_resumed(start, ca):
