@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/buffer.h"
 #include "verifiers.h"
 
 struct service {
@@ -101,6 +102,7 @@ static void *serve(void *service)
         next->passed = verify(next);
         next->done(next);
     }
+    buffer_release_spares();
     return NULL;
 }
 
