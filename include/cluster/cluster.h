@@ -1,5 +1,5 @@
-/* The hosts behind a database entry, as a monitor on a thread of its own sees them. Entries that name the same
- * hosts in the same way share one cluster. Times are those of clock_read. */
+/* The hosts behind a database entry, as a monitor on a thread of its own sees them. Entries that name the
+ * same hosts in the same way share one cluster. Times are those of clock_read. */
 #pragma once
 
 #include <stdatomic.h>
@@ -26,7 +26,10 @@ struct host {
     /* A replica has replayed all that the primary had committed by this time. It comes from WAL positions: a
      * sample of the primary's that was asked for at that time has been reached. 0 if that is not known. */
     _Atomic uint64_t fresh_as_of;
-    /* How long that has lately taken after cluster_hurry; UINT64_MAX while it is stuck. */
+    /* For max_replica_lag: the same, or an estimate from commit times for a replica that is behind every
+     * sample. 0 if it is not known to follow the primary, and then no read may go there. */
+    _Atomic uint64_t current_as_of;
+    /* How long reaching a new sample has lately taken; UINT64_MAX while it is stuck. */
     _Atomic uint64_t catch_up_time;
     /* When the last finished cluster_verify of it began. Whatever that found is in `role` by then. */
     _Atomic uint64_t verified_at;
@@ -39,11 +42,12 @@ struct cluster {
     size_t host_count;
     struct host *hosts;
     struct host *primary; /* halted; NULL while there is none, or it cannot be told which */
-    bool follows_roles;   /* false for a plain entry that is watched only for its connection_budget */
+    bool follows_roles;   /* false for a plain entry with a budget, whose host is always `primary` */
 };
 
 struct cluster_events {
-    /* On the control thread, with the workers halted: a role, the primary, a drain or an allowance has changed. */
+    /* On the control thread, with the workers halted: a role, the primary, a drain or an allowance has
+     * changed. */
     void (*changed)(struct cluster *cluster);
     /* On any thread, after cluster_hurry or cluster_verify: some fresh_as_of or verified_at has moved on. */
     void (*advanced)(void);
@@ -52,14 +56,21 @@ struct cluster_events {
 /* For the control thread, once the workers run. */
 void clusters_start(const struct cluster_events *events);
 
-/* From any thread, in constant time. NULL for an entry with neither `cluster` nor a connection_budget. Otherwise a new
- * reference; the monitor watches a cluster for as long as it has one. */
+/* From any thread, in constant time. NULL for an entry with neither `cluster` nor a connection_budget.
+ * Otherwise a new reference; the monitor watches a cluster for as long as it has one. This is also how a
+ * cluster learns of new settings, so after a reload every entry is acquired again, before its old reference
+ * is released. */
 struct cluster *cluster_acquire(const struct config *config, const struct config_database *entry);
 /* From any thread. NULL is allowed. */
 void cluster_release(struct cluster *cluster);
 
 /* From any thread, and cheap enough for every request: a read waits for replicas to be fresh as of now. */
 void cluster_hurry(struct cluster *cluster);
-/* From any thread: a connection to the host has failed. The monitor asks it again over a new connection, which a
- * server that is shutting down refuses, and looks for a promoted replica at short intervals. */
+/* From any thread: a connection to the host has failed. The monitor asks it again over a new connection,
+ * which a server that is shutting down refuses, and looks for a promoted replica at short intervals. */
 void cluster_verify(struct cluster *cluster, struct host *host);
+
+/* The two processes of a takeover count as one instance in a connection_budget: the new one assumes the old
+ * one's identity before clusters_start, and counts the old one's connections among its own. */
+uint64_t clusters_identity(void);
+void clusters_assume_identity(uint64_t identity);

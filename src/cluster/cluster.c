@@ -25,3 +25,15 @@ void cluster_verify(struct cluster *cluster, struct host *host)
 {
     (void)cluster, (void)host;
 }
+
+static uint64_t own_identity;
+
+uint64_t clusters_identity(void)
+{
+    return own_identity;
+}
+
+void clusters_assume_identity(uint64_t identity)
+{
+    own_identity = identity;
+}
