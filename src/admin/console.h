@@ -46,6 +46,7 @@ enum outcome {
     COMMAND_WAITS,
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): what most rows leave out comes last. */
 struct command {
     const char *name;
     const char *usage; /* for SHOW HELP, or NULL */

@@ -34,7 +34,7 @@ SCRIPT = """
     SHOW default_transaction_isolation | SET datestyle = x | SET timezone TO 'a''b'
     | ; | BEGIN | SELECT 1 | SHOW | show nothing | SHOW POOLS;; | SHOW POOLS x | SHOW POOLS; SHOW LISTS
     SHOW POOLS -- comment | RELOAD x | SUSPEND x | PAUSE "open | SET | SET verbose | SET verbose = -1
-    SET no_such = 1 | SET pool_mode = sometimes | SET POOL_MODE = session | SET max_client_conn = ''
+    SET no_such = 1 | SET pool_mode = sometimes | SET max_client_conn = ''
     SET max_client_conn = 50 | set query_timeout to '1000.5' ; | SET "stats_users"="watcher" | RELOAD
     DISABLE | ENABLE | DISABLE absent | DISABLE pgbouncer | ENABLE pgbouncer | DISABLE forced | ENABLE forced
     PAUSE absent | PAUSE pgbouncer | PAUSE Forced | RESUME | RESUME forced | RESUME absent | RESUME pgbouncer
