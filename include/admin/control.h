@@ -3,15 +3,17 @@
 
 #include "pool/registry.h"
 
+/* From the command line. */
 struct control_options {
+    bool daemon;
     bool quiet;
-    int verbose; /* unless the configuration says otherwise */
+    int verbose;      /* unless the configuration says otherwise */
+    const char *user; /* overrides the configuration's */
 };
 
-/* Logs the diagnostics, and empties the list. */
-void log_diagnostics(struct config_diagnostics *diagnostics);
-/* Takes over the configuration and starts serving. Logs the diagnostics, and why it fails. */
-bool control_start(const struct config *config, struct control_options options,
+/* Starts serving, or logs why it cannot. `config` is what loading gave, so it may be NULL; it is taken
+ * over, and the diagnostics are logged and emptied. No thread may have been started. */
+bool control_start(struct config *config, struct control_options options,
                    struct config_diagnostics *diagnostics);
 /* Applies all of the files or nothing. Returns NULL, or the first error for the caller to free. */
 char *control_reload(void);

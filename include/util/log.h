@@ -6,6 +6,7 @@
 #include "util/alloc.h"
 
 enum log_level {
+    LEVEL_NONE = -1,
     LEVEL_FATAL,
     LEVEL_ERROR,
     LEVEL_WARNING,
@@ -14,10 +15,21 @@ enum log_level {
     LEVEL_NOISE,
 };
 
-/* Opens a file for log_configure. Returns -1 and sets errno on failure. */
+/* Opens a file for log_use_file. Returns -1 and sets errno on failure. */
 int log_open_file(const char *path);
-/* Takes over `file` (-1 for none) and closes the previous one. `verbose` 1 adds DEBUG and 2 adds NOISE. */
-void log_configure(int file, bool to_stderr, int verbose);
+/* Takes over `file` (-1 for none) and closes the previous one. */
+void log_use_file(int file);
+/* Standard error gets the levels up to `most_detailed`. If it leads to the journal, they go there natively.
+ */
+void log_use_stderr(enum log_level most_detailed);
+/* A NULL `ident` turns syslog off. It gets no DEBUG or NOISE. For an unknown facility, this takes `daemon`
+ * and returns false. */
+bool log_use_syslog(const char *ident, const char *facility);
+/* 1 adds DEBUG and 2 adds NOISE. */
+void log_set_verbose(int verbose);
+/* For a child process, whose lines need its own pid. */
+void log_after_fork(void);
+
 bool log_enabled(enum log_level level);
 /* Control characters in the message are escaped, so that a client's text cannot forge a line. */
 void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2);

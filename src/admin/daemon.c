@@ -1,2 +1,80 @@
-/* Running in the background. */
-#include <stddef.h>
+#include "daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "util/log.h"
+
+static int to_parent = -1;
+
+void daemon_fill_standard_streams(void)
+{
+    int null;
+    while ((null = open("/dev/null", O_RDWR)) >= 0 && null <= STDERR_FILENO)
+        continue;
+    if (null >= 0)
+        close(null);
+}
+
+bool daemon_become_user(const char *name)
+{
+    const struct passwd *user = name ? getpwnam(name) : NULL;
+    if (name != NULL && user == NULL) {
+        log_write(LEVEL_FATAL, "could not find user '%s' to switch to", name);
+        return false;
+    }
+    if (user != NULL && user->pw_uid != geteuid() &&
+        (initgroups(name, user->pw_gid) != 0 || setgid(user->pw_gid) != 0 || setuid(user->pw_uid) != 0)) {
+        log_write(LEVEL_FATAL, "could not switch to user '%s': %s", name, strerror(errno));
+        return false;
+    }
+    if (geteuid() == 0)
+        log_write(LEVEL_FATAL, "PgBouncer should not run as root, and neither does pgcarpool: use --user");
+    return geteuid() != 0;
+}
+
+static _Noreturn void await_daemon(pid_t child, int from_daemon)
+{
+    char byte;
+    waitpid(child, NULL, 0);
+    _exit(TEMP_FAILURE_RETRY(read(from_daemon, &byte, 1)) == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+bool daemon_detach(void)
+{
+    int ends[2];
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child > 0) {
+        close(ends[1]);
+        await_daemon(child, ends[0]);
+    }
+    /* Only the leader of a session can acquire a terminal, hence the second fork. */
+    if (child < 0 || setsid() < 0 || (child = fork()) < 0) {
+        log_write(LEVEL_FATAL, "could not go into the background: %s", strerror(errno));
+        return false;
+    }
+    if (child > 0)
+        _exit(EXIT_SUCCESS);
+    log_after_fork();
+    close(ends[0]);
+    to_parent = ends[1];
+    return true;
+}
+
+void daemon_report_ready(void)
+{
+    log_use_stderr(LEVEL_NONE);
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        dup2(null, stream);
+    close(null);
+    if (write(to_parent, "", 1) != 1)
+        log_write(LEVEL_WARNING, "the process that started this one has gone");
+    close(to_parent);
+}

@@ -6,6 +6,8 @@ admin_sources = files(
   'console_extended.c',
   'console_suspend.c',
   'control.c',
+  'control_config.c',
+  'control_start.c',
   'daemon.c',
   'periodic.c',
   'pidfile.c',

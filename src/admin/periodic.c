@@ -1,25 +1,31 @@
 #include "periodic.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "net/worker.h"
 #include "pool/registry.h"
+#include "service.h"
 
 #define INTERVAL MILLISECONDS(250)
 
 static struct alarm alarm_clock;
 static uint64_t period_started_at;
 
-static void log_stats(const struct stats *average)
+static void report_stats(const struct stats *average)
 {
     const uint64_t *of = average->of;
-    log_write(LEVEL_LOG,
-              "stats: %" PRIu64 " xacts/s, %" PRIu64 " queries/s, %" PRIu64 " client parses/s, %" PRIu64
-              " server parses/s, %" PRIu64 " binds/s, in %" PRIu64 " B/s, out %" PRIu64 " B/s, xact %" PRIu64
-              " us, query %" PRIu64 " us, wait %" PRIu64 " us",
-              of[STAT_TRANSACTIONS], of[STAT_QUERIES], of[STAT_CLIENT_PARSES], of[STAT_SERVER_PARSES],
-              of[STAT_BINDS], of[STAT_RECEIVED], of[STAT_SENT], of[STAT_TRANSACTION_TIME],
-              of[STAT_QUERY_TIME], of[STAT_WAIT_TIME]);
+    char *line =
+        xasprintf("stats: %" PRIu64 " xacts/s, %" PRIu64 " queries/s, %" PRIu64 " client parses/s, %" PRIu64
+                  " server parses/s, %" PRIu64 " binds/s, in %" PRIu64 " B/s, out %" PRIu64
+                  " B/s, xact %" PRIu64 " us, query %" PRIu64 " us, wait %" PRIu64 " us",
+                  of[STAT_TRANSACTIONS], of[STAT_QUERIES], of[STAT_CLIENT_PARSES], of[STAT_SERVER_PARSES],
+                  of[STAT_BINDS], of[STAT_RECEIVED], of[STAT_SENT], of[STAT_TRANSACTION_TIME],
+                  of[STAT_QUERY_TIME], of[STAT_WAIT_TIME]);
+    if (configured()->log_stats)
+        log_write(LEVEL_LOG, "%s", line);
+    service_notify("STATUS=%s", line);
+    free(line);
 }
 
 static void end_period(uint64_t now)
@@ -36,8 +42,7 @@ static void end_period(uint64_t now)
     workers_resume();
     period_started_at = now;
     struct stats average = stats_average(&start, &totals, now);
-    if (configured()->log_stats)
-        log_stats(&average);
+    report_stats(&average);
 }
 
 static void on_alarm(struct alarm *alarm)

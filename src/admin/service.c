@@ -1,2 +1,39 @@
-/* Talking to the service manager. */
-#include <stddef.h>
+#include "service.h"
+
+#ifdef HAVE_SYSTEMD
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <systemd/sd-daemon.h>
+
+_Static_assert(FIRST_PASSED_SOCKET == SD_LISTEN_FDS_START, "the protocol fixes the first descriptor");
+
+int service_count_sockets(void)
+{
+    int count = sd_listen_fds(1);
+    return count > 0 ? count : 0;
+}
+
+void service_notify(const char *format, ...)
+{
+    char state[512];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(state, sizeof state, format, args);
+    va_end(args);
+    sd_notify(0, state);
+}
+
+#else
+
+int service_count_sockets(void)
+{
+    return 0;
+}
+
+void service_notify(const char *format, ...)
+{
+    (void)format;
+}
+
+#endif

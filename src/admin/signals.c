@@ -1,10 +1,21 @@
 #include "signals.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 
 #include "admin/control.h"
+#include "console_suspend.h"
 #include "net/worker.h"
+#include "service.h"
+
+static void reload(void)
+{
+    log_write(LEVEL_LOG, "got SIGHUP, re-reading config");
+    service_notify("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
+    free(control_reload());
+    service_notify("READY=1");
+}
 
 static void shut_down(const char *signal_name, enum shutdown_mode mode, const char *waiting_for)
 {
@@ -12,41 +23,67 @@ static void shut_down(const char *signal_name, enum shutdown_mode mode, const ch
         log_write(LEVEL_LOG, "got %s while shutting down, fast exit", signal_name);
         control_exit(EXIT_SUCCESS);
     }
-    control_shut_down(mode);
+    service_notify("STOPPING=1");
+    if (!suspend_is_on())
+        control_shut_down(mode);
     log_write(LEVEL_LOG, "got %s, shutting down, waiting for %s", signal_name, waiting_for);
+    if (suspend_is_on()) {
+        log_write(LEVEL_FATAL, "suspend was in progress, going down immediately");
+        control_exit(EXIT_FAILURE);
+    }
 }
 
-static void set_paused(bool paused, const char *line)
+static void set_paused(bool paused)
 {
     workers_halt(NULL);
     control_set_paused(NULL, paused);
     workers_resume();
-    log_write(LEVEL_LOG, "%s", line);
+}
+
+static const char *pause_all(void)
+{
+    if (registry.paused_at != 0 || suspend_is_on() || registry.shutdown == SHUTDOWN_WAIT_FOR_SERVERS)
+        return "got SIGUSR1, but already paused/suspended";
+    set_paused(true);
+    return "got SIGUSR1, pausing all activity";
+}
+
+static const char *resume_all(void)
+{
+    if (registry.shutdown != SHUTDOWN_NONE)
+        return "got SIGUSR2 while shutting down, ignoring";
+    if (suspend_is_on()) {
+        suspend_end();
+        return "got SIGUSR2, continuing from SUSPEND";
+    }
+    if (registry.paused_at == 0)
+        return "got SIGUSR2, but not paused/suspended";
+    set_paused(false);
+    return "got SIGUSR2, continuing from PAUSE";
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
     (void)handle;
-    if (number == SIGHUP) {
-        log_write(LEVEL_LOG, "got SIGHUP, re-reading config");
-        free(control_reload());
-    } else if (number == SIGTERM) {
+    switch (number) {
+    case SIGHUP:
+        reload();
+        break;
+    case SIGTERM:
         shut_down("SIGTERM", SHUTDOWN_WAIT_FOR_CLIENTS, "all clients disconnect");
-    } else if (number == SIGINT) {
+        break;
+    case SIGINT:
         shut_down("SIGINT", SHUTDOWN_WAIT_FOR_SERVERS, "all servers connections to be released");
-    } else if (number == SIGQUIT) {
+        break;
+    case SIGUSR1:
+        log_write(LEVEL_LOG, "%s", pause_all());
+        break;
+    case SIGUSR2:
+        log_write(LEVEL_LOG, "%s", resume_all());
+        break;
+    default:
         log_write(LEVEL_LOG, "got SIGQUIT, fast exit");
         control_exit(EXIT_SUCCESS);
-    } else if (number == SIGUSR1 && registry.paused_at == 0) {
-        set_paused(true, "got SIGUSR1, pausing all activity");
-    } else if (number == SIGUSR1) {
-        log_write(LEVEL_LOG, "got SIGUSR1, but already paused/suspended");
-    } else if (registry.shutdown != SHUTDOWN_NONE) {
-        log_write(LEVEL_LOG, "got SIGUSR2 while shutting down, ignoring");
-    } else if (registry.paused_at != 0) {
-        set_paused(false, "got SIGUSR2, continuing from PAUSE");
-    } else {
-        log_write(LEVEL_LOG, "got SIGUSR2, but not paused/suspended");
     }
 }
 
@@ -54,7 +91,6 @@ void signals_start(void)
 {
     static const int numbers[] = {SIGHUP, SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2};
     static uv_signal_t handles[COUNT_OF(numbers)];
-    signal(SIGPIPE, SIG_IGN);
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         uv_signal_init(worker_loop(), &handles[i]);
         uv_signal_start(&handles[i], on_signal, numbers[i]);

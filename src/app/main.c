@@ -1,61 +1,76 @@
 /* The command line. */
+#include <ares.h>
 #include <errno.h>
 #include <getopt.h>
-#include <grp.h>
-#include <openssl/crypto.h>
 #include <openssl/ssl.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "admin/control.h"
 #include "net/tls.h"
 #include "net/worker.h"
 
-static const char usage[] = "pgcarpool is a connection pooler for PostgreSQL.\n"
-                            "\n"
-                            "Usage:\n"
-                            "  pgcarpool [OPTION]... FILE    with a pgbouncer.ini or a pgcarpool.yaml\n"
-                            "  pgcarpool [OPTION]... URL     with postgres://user:password@host/database\n"
-                            "\n"
-                            "Options:\n"
-                            "      --check        report every error in the configuration, and exit\n"
-                            "  -q, --quiet        log nothing to standard error\n"
-                            "  -v, --verbose      log more; may be repeated\n"
-                            "  -u, --user=NAME    become this system user after reading the files\n"
-                            "  -V, --version      show the version, and exit\n"
-                            "  -h, --help         show this help, and exit\n";
-
 struct arguments {
     struct control_options control;
     bool check;
-    const char *user;
     char *source;
 };
 
-static _Noreturn void exit_for_bad_usage(void)
+static void print_help(void)
 {
-    fputs("Try \"pgcarpool --help\" for more information.\n", stderr);
+    const char *name = program_invocation_name;
+    printf("%s is a connection pooler for PostgreSQL.\n"
+           "\n"
+           "Usage:\n"
+           "  %s [OPTION]... CONFIG_FILE\n"
+           "  %s [OPTION]... postgres://USER:PASSWORD@HOST/DATABASE\n"
+           "\n"
+           "CONFIG_FILE is a pgbouncer.ini, or YAML if its name ends in .yaml or .yml.\n"
+           "\n"
+           "Options:\n"
+           "      --check          report every error in the configuration, and exit\n"
+           "  -d, --daemon         go into the background once the sockets are bound\n"
+           "  -q, --quiet          log nothing to standard error\n"
+           "  -u, --user=USERNAME  become this system user after reading the files\n"
+           "  -v, --verbose        log more; may be repeated\n"
+           "  -V, --version        show the version, and exit\n"
+           "  -h, --help           show this help, and exit\n",
+           name, name, name);
+}
+
+static void print_version(void)
+{
+    printf(VERSION_TEXT "\nlibuv %s\nadns: c-ares %s\ntls: %s\n", uv_version_string(), ares_version(NULL),
+           OpenSSL_version(OPENSSL_VERSION));
+#ifdef HAVE_SYSTEMD
+    puts("systemd: yes");
+#endif
+}
+
+static _Noreturn void exit_for_bad_usage(const char *problem)
+{
+    if (problem != NULL)
+        fprintf(stderr, "%s: %s\n", program_invocation_name, problem);
+    fprintf(stderr, "Try \"%s --help\" for more information.\n", program_invocation_name);
     exit(EXIT_FAILURE);
 }
 
 static struct arguments parse_arguments(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"check", no_argument, NULL, 'c'},
-        {"quiet", no_argument, NULL, 'q'},
-        {"verbose", no_argument, NULL, 'v'},
-        {"user", required_argument, NULL, 'u'},
-        {"version", no_argument, NULL, 'V'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"check", no_argument, NULL, 'c'},      {"daemon", no_argument, NULL, 'd'},
+        {"quiet", no_argument, NULL, 'q'},      {"verbose", no_argument, NULL, 'v'},
+        {"user", required_argument, NULL, 'u'}, {"version", no_argument, NULL, 'V'},
+        {"help", no_argument, NULL, 'h'},       {0},
     };
     struct arguments arguments = {0};
-    for (int option; (option = getopt_long(argc, argv, "qvu:Vh", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "dqvu:Vh", options, NULL)) != -1;) {
         switch (option) {
         case 'c':
             arguments.check = true;
+            break;
+        case 'd':
+            arguments.control.daemon = true;
             break;
         case 'q':
             arguments.control.quiet = true;
@@ -64,22 +79,21 @@ static struct arguments parse_arguments(int argc, char **argv)
             arguments.control.verbose++;
             break;
         case 'u':
-            arguments.user = optarg;
+            arguments.control.user = optarg;
             break;
         case 'V':
-            printf(VERSION_TEXT "\nlibuv %s\n%s\n", uv_version_string(), OpenSSL_version(OPENSSL_VERSION));
+            print_version();
             exit(EXIT_SUCCESS);
         case 'h':
-            fputs(usage, stdout);
+            print_help();
             exit(EXIT_SUCCESS);
         default:
-            exit_for_bad_usage();
+            exit_for_bad_usage(NULL);
         }
     }
-    if (optind != argc - 1) {
-        fputs("pgcarpool: give exactly one configuration file or URL\n", stderr);
-        exit_for_bad_usage();
-    }
+    if (optind != argc - 1)
+        exit_for_bad_usage(optind == argc ? "no configuration file specified"
+                                          : "give only one configuration file");
     arguments.source = argv[optind];
     return arguments;
 }
@@ -122,58 +136,17 @@ static int report_check(const struct config *config, struct config_diagnostics *
     return valid ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static bool become_user(const char *name)
-{
-    const struct passwd *user = name ? getpwnam(name) : NULL;
-    if (name != NULL && user == NULL) {
-        log_write(LEVEL_FATAL, "could not find user '%s' to switch to", name);
-        return false;
-    }
-    if (user != NULL && user->pw_uid != geteuid() &&
-        (initgroups(name, user->pw_gid) != 0 || setgid(user->pw_gid) != 0 || setuid(user->pw_uid) != 0)) {
-        log_write(LEVEL_FATAL, "could not switch to user '%s': %s", name, strerror(errno));
-        return false;
-    }
-    if (geteuid() == 0)
-        log_write(LEVEL_FATAL, "PgBouncer should not run as root, and neither does pgcarpool: use --user");
-    return geteuid() != 0;
-}
-
-static bool set_up_tls(const struct config_settings *settings)
-{
-    char *problem = NULL;
-    struct tls_setup *tls = tls_setup_load(settings, &problem);
-    if (tls != NULL)
-        tls_install(tls);
-    else
-        log_write(LEVEL_FATAL, "TLS setup failed: %s", problem);
-    free(problem);
-    return tls != NULL;
-}
-
 int main(int argc, char **argv)
 {
     /* Other threads may be inside OpenSSL when the process exits. */
     OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
     struct arguments arguments = parse_arguments(argc, argv);
-    log_configure(-1, !arguments.control.quiet, arguments.control.verbose);
     struct config_diagnostics diagnostics = {0};
     struct config *config = load(&arguments, &diagnostics);
     if (arguments.check)
         return report_check(config, &diagnostics);
-
-    if (config == NULL) {
-        log_diagnostics(&diagnostics);
-        log_write(LEVEL_FATAL, "cannot load config file");
+    if (!control_start(config, arguments.control, &diagnostics))
         return EXIT_FAILURE;
-    }
-    if (!set_up_tls(&config->settings) ||
-        !become_user(arguments.user ? arguments.user : config->settings.user) ||
-        !control_start(config, arguments.control, &diagnostics)) {
-        config_diagnostics_free(&diagnostics);
-        config_release(config);
-        return EXIT_FAILURE;
-    }
     workers_run_control();
     return EXIT_SUCCESS;
 }

@@ -24,6 +24,7 @@ struct listener {
     int fd;
     struct address address;
     bool wildcard;
+    bool adopted;
     bool failing;
     unsigned streak; /* turns in which it did not run dry */
     struct alarm retry;
@@ -40,18 +41,22 @@ static struct list listeners = {&listeners, &listeners};
 static char *socket_file;
 static listener_callback *serve;
 
-static void tune(const struct listener *listener, const struct config_settings *settings)
+static void tune(int fd, int family, const struct config_settings *settings)
 {
-    socket_tune(listener->fd, listener->address.family, settings);
-    int seconds = settings->tcp_defer_accept ? 45 : 0;
-    if (listener->address.family != AF_UNIX)
-        setsockopt(listener->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
+    socket_tune(fd, family, settings);
+    /* A deferred connection is reset when its listener closes, as one on a shared port does under load. */
+    bool defer = settings->tcp_defer_accept && (settings->has.tcp_defer_accept || !settings->so_reuseport);
+    int seconds = defer ? 45 : 0;
+    if (family != AF_UNIX)
+        setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
 }
 
 void listeners_retune(const struct config_settings *settings)
 {
-    list_each(link, &listeners)
-        tune(CONTAINER_OF(link, struct listener, link), settings);
+    list_each(link, &listeners) {
+        const struct listener *listener = CONTAINER_OF(link, struct listener, link);
+        tune(listener->fd, listener->address.family, settings);
+    }
 }
 
 /* Returns the socket, bound but not yet listening, or -1 with errno set. */
@@ -76,18 +81,43 @@ static int bind_socket(const struct endpoint *endpoint, const struct config_sett
     return -1;
 }
 
-static bool add_listener(int fd, const struct endpoint *endpoint, const struct config_settings *settings)
+static struct listener *add_listener(int fd, const struct config_settings *settings)
 {
     static const uint8_t any[16];
-    struct listener listener = {.fd = fd, .address = address_of(endpoint, settings->listen_port)};
-    listener.wildcard =
-        listener.address.family != AF_UNIX && memcmp(listener.address.ip, any, sizeof any) == 0;
-    tune(&listener, settings);
+    struct listener *listener = xmalloc(sizeof *listener);
+    *listener = (struct listener){.fd = fd, .address = address_local(fd, settings->listen_port)};
+    listener->wildcard =
+        listener->address.family != AF_UNIX && memcmp(listener->address.ip, any, sizeof any) == 0;
+    list_append(&listeners, &listener->link);
+    return listener;
+}
+
+static bool start_listening(int fd, const struct endpoint *endpoint, const struct config_settings *settings)
+{
+    tune(fd, endpoint->address.ss_family, settings);
     if (listen(fd, settings->listen_backlog) != 0)
         return false;
-    struct listener *kept = xmalloc(sizeof *kept);
-    *kept = listener;
-    list_append(&listeners, &kept->link);
+    add_listener(fd, settings);
+    return true;
+}
+
+static int socket_option(int fd, int option)
+{
+    int value = 0;
+    getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof value});
+    return value;
+}
+
+bool listeners_adopt(int fd, const struct config_settings *settings)
+{
+    int family = socket_option(fd, SO_DOMAIN);
+    if ((family != AF_INET && family != AF_INET6 && family != AF_UNIX) ||
+        socket_option(fd, SO_TYPE) != SOCK_STREAM || !socket_option(fd, SO_ACCEPTCONN)) {
+        log_write(LEVEL_FATAL, "descriptor %d is not a listening TCP or Unix stream socket", fd);
+        return false;
+    }
+    tune(fd, family, settings);
+    add_listener(fd, settings)->adopted = true;
     return true;
 }
 
@@ -106,7 +136,7 @@ static void bind_tcp(const char *host, const struct config_settings *settings)
         struct address address = address_of(&endpoint, 0);
         char text[ADDRESS_TEXT_SIZE];
         int fd = bind_socket(&endpoint, settings);
-        if (fd >= 0 && add_listener(fd, &endpoint, settings)) {
+        if (fd >= 0 && start_listening(fd, &endpoint, settings)) {
             log_write(LEVEL_LOG, "listening on %s", address_text(&address, text));
             continue;
         }
@@ -117,10 +147,20 @@ static void bind_tcp(const char *host, const struct config_settings *settings)
     freeaddrinfo(found);
 }
 
-static bool unix_socket_is_free(const struct endpoint *endpoint, const char *path,
-                                const struct config_settings *settings)
+/* Empty if the socket is abstract. */
+static const char *path_of(const struct endpoint *endpoint)
 {
-    int fd = socket_connect(endpoint, settings);
+    return ((const struct sockaddr_un *)&endpoint->address)->sun_path;
+}
+
+bool listeners_unix_socket_is_free(const struct config_settings *settings)
+{
+    struct endpoint endpoint;
+    if (settings->unix_socket_dir == NULL ||
+        !endpoint_unix(&endpoint, settings->unix_socket_dir, settings->listen_port))
+        return true;
+    const char *path = path_of(&endpoint);
+    int fd = socket_connect(&endpoint, settings);
     if (fd >= 0 || errno == EAGAIN) {
         if (fd >= 0)
             close(fd);
@@ -160,9 +200,7 @@ static bool bind_unix(const struct config_settings *settings)
         log_write(LEVEL_FATAL, "unix_socket_dir is too long: %s", directory);
         return false;
     }
-    const char *path = ((struct sockaddr_un *)&endpoint.address)->sun_path; /* empty if abstract */
-    if (!unix_socket_is_free(&endpoint, path, settings))
-        return false;
+    const char *path = path_of(&endpoint);
     if (path[0] != '\0')
         unlink(path);
 
@@ -173,7 +211,7 @@ static bool bind_unix(const struct config_settings *settings)
         if (!set_permissions(path, settings))
             return false;
     }
-    if (fd < 0 || !add_listener(fd, &endpoint, settings)) {
+    if (fd < 0 || !start_listening(fd, &endpoint, settings)) {
         log_write(LEVEL_FATAL, "cannot listen on unix:%s/.s.PGSQL.%d: %s", directory, settings->listen_port,
                   strerror(errno));
         return false;
@@ -186,14 +224,13 @@ bool listeners_bind(const struct config_settings *settings)
 {
     for (size_t i = 0; i < settings->listen_addr.count; i++)
         bind_tcp(settings->listen_addr.names[i], settings);
-    bool has_tcp = !list_empty(&listeners);
-    if (settings->unix_socket_dir != NULL && !bind_unix(settings))
-        return false;
-    if (settings->listen_addr.count > 0 && !has_tcp) {
+    if (settings->listen_addr.count > 0 && list_empty(&listeners)) {
         log_write(LEVEL_FATAL, "failed to listen on any address in listen_addr list: %s",
                   settings->listen_addr.text);
         return false;
     }
+    if (settings->unix_socket_dir != NULL && !bind_unix(settings))
+        return false;
     if (list_empty(&listeners))
         log_write(LEVEL_FATAL, "nowhere to listen on");
     return !list_empty(&listeners);
@@ -220,11 +257,22 @@ static void on_dealt(struct task *task)
     free(accepted);
 }
 
+/* An adopted IPv6 socket may take IPv4 clients too, and HBA rules must see them as that. */
+static struct address unmapped(struct address address)
+{
+    static const uint8_t prefix[12] = {[10] = 0xff, [11] = 0xff};
+    if (address.family != AF_INET6 || memcmp(address.ip, prefix, sizeof prefix) != 0)
+        return address;
+    struct address v4 = {.family = AF_INET, .port = address.port};
+    memcpy(v4.ip, address.ip + sizeof prefix, sizeof address.ip - sizeof prefix);
+    return v4;
+}
+
 static void deal(const struct listener *listener, int fd, const struct endpoint *peer)
 {
     static unsigned turn;
-    struct address remote = address_of(peer, listener->address.port);
-    struct address local = listener->wildcard ? address_local(fd, 0) : listener->address;
+    struct address remote = unmapped(address_of(peer, listener->address.port));
+    struct address local = unmapped(listener->wildcard ? address_local(fd, 0) : listener->address);
     address_identify_peer(&remote, fd);
     turn = (turn + 1) % worker_count;
     if (turn == worker_index) {
@@ -280,6 +328,23 @@ static void watch(struct alarm *retry)
     uv_poll_start(&CONTAINER_OF(retry, struct listener, retry)->poll, UV_READABLE, on_readable);
 }
 
+static void on_closed(uv_handle_t *handle)
+{
+    free(CONTAINER_OF(handle, struct listener, poll));
+}
+
+static void close_listener(struct listener *listener)
+{
+    /* Closing resets the connections that the kernel has already completed. Those of an adopted socket
+     * stay queued for the next process. */
+    if (!listener->adopted)
+        accept_some(listener, SOMAXCONN);
+    alarm_clear(&listener->retry);
+    list_remove(&listener->link);
+    uv_close((uv_handle_t *)&listener->poll, on_closed);
+    close(listener->fd);
+}
+
 static void on_start(struct task *task)
 {
     (void)task;
@@ -299,22 +364,11 @@ void listeners_start(listener_callback *on_connection)
     worker_post(0, &start);
 }
 
-static void on_closed(uv_handle_t *handle)
-{
-    free(CONTAINER_OF(handle, struct listener, poll));
-}
-
 void listeners_close_tcp(void)
 {
     list_each_safe(link, &listeners) {
         struct listener *listener = CONTAINER_OF(link, struct listener, link);
-        if (listener->address.family == AF_UNIX)
-            continue;
-        /* Closing resets the connections that the kernel has already completed. */
-        accept_some(listener, SOMAXCONN);
-        alarm_clear(&listener->retry);
-        list_remove(link);
-        uv_close((uv_handle_t *)&listener->poll, on_closed);
-        close(listener->fd);
+        if (listener->address.family != AF_UNIX)
+            close_listener(listener);
     }
 }

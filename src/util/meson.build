@@ -1,4 +1,4 @@
-util_deps = [threads, libxxhash, libcrypto]
+util_deps = [threads, libxxhash, libcrypto, libsystemd]
 util = declare_dependency(
   link_with: static_library('util', 'alloc.c', 'buffer.c', 'hash.c', 'intern.c', 'log.c', 'random.c', 'roster.c',
                             include_directories: headers, dependencies: util_deps),

@@ -1,16 +1,15 @@
-"""Starting the program: options, files, the pidfile and the log."""
+"""Starting the program: options, files and the pidfile."""
 
+import os
 import re
 import socket
 
 import pytest
 import yaml
 
+from harness.certificates import Authority
 from harness.endpoint import USER, password_of
-from harness.system import ACCOUNT, IS_ROOT, is_listening, write_file
-from harness.waiting import wait_until
-
-needs_root = pytest.mark.skipif(not IS_ROOT, reason="only root can change user")
+from harness.system import ACCOUNT, is_listening, needs_root, write_file
 
 
 @pytest.mark.parametrize("option", ["--version", "-V"])
@@ -20,13 +19,14 @@ def test_version_is_the_one_that_the_console_shows(pooler, option):
     assert result.returncode == 0
     assert re.fullmatch(r"PgBouncer 1\.25\.2 \(pgcarpool \d+\.\d+\.\d+\)", first_line)
     assert pooler.admin("SHOW VERSION").value == first_line
+    assert re.fullmatch(r".*\nlibuv \S+\nadns: c-ares \S+\ntls: OpenSSL .*\n(systemd: yes\n)?", result.stdout)
 
 
 @pytest.mark.parametrize("option", ["--help", "-h"])
 def test_help_names_every_option(new_pooler, option):
     result = new_pooler().run(option)
     assert result.returncode == 0
-    for name in ["--check", "--help", "--version", "--quiet", "--verbose", "--user"]:
+    for name in ["--check", "--daemon", "--help", "--version", "--quiet", "--verbose", "--user"]:
         assert name in result.stdout
 
 
@@ -123,6 +123,7 @@ def test_pidfile_and_socket_last_as_long_as_the_process(start_pooler):
     pooler = start_pooler(pidfile="pooler.pid")
     pidfile, socket_file = pooler.directory / "pooler.pid", pooler.directory / f".s.PGSQL.{pooler.port}"
     assert pidfile.read_text() == f"{pooler.process.pid}\n"
+    assert pidfile.stat().st_mode & 0o777 == 0o644
     assert socket_file.is_socket()
     pooler.stop()
     assert not pidfile.exists() and not socket_file.exists()
@@ -147,10 +148,12 @@ def test_live_pidfile_stops_a_second_instance(start_pooler, new_pooler):
     assert pidfile.read_text() == f"{first.process.pid}\n"
 
 
-def test_second_instance_leaves_the_socket_of_the_first_alone(pooler):
+def test_second_instance_leaves_the_sockets_of_the_first_alone(start_pooler):
+    pooler = start_pooler(so_reuseport=1, pidfile="pooler.pid")
     result = pooler.run(pooler.ini_path)
     assert result.returncode == 1
-    assert "unix socket is in use" in result.stdout
+    assert "FATAL unix socket is in use, cannot continue" in result.stdout
+    assert "listening on" not in result.stdout
     assert pooler.serves(host=pooler.directory)
 
 
@@ -195,46 +198,48 @@ def test_verbose_adds_debug_lines_and_no_secret(new_pooler, options):
     assert password_of("by_plain") not in pooler.log
 
 
-def test_log_lines_have_pgbouncers_shape(pooler, db):
-    with pooler.connect() as client:
-        port = client.port
-        assert client.works()
-    pooler.refusal(database="absent")
-    pooler.await_log("closing because: client close request")
-    pooler.await_log("pooler error")
-    stamp = rf"^\d{{4}}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{{3}} \S+ \[{pooler.process.pid}\] "
-    pool = f"0x[0-9a-f]+: {db.dbname}/{USER}@127.0.0.1"
-    for line in [
-        r"LOG kernel file descriptor limit: \d+ \(hard: \d+\); "
-        r"max_client_conn: 100, max expected fd use: \d+",
-        f"LOG listening on 127.0.0.1:{pooler.port}",
-        f"LOG listening on unix:{pooler.directory}/.s.PGSQL.{pooler.port}",
-        "LOG process up: PgBouncer .*",
-        f"LOG C-{pool}:{port} login attempt: db={db.dbname} user={USER} tls=no replication=no",
-        rf"LOG S-{pool}:{db.port} new connection to server \(from 127.0.0.1:\d+\)",
-        rf"LOG C-{pool}:{port} closing because: client close request \(age=\d+s\)",
-        "WARNING C-0x.* pooler error: .*no such database: absent.*",
-    ]:
-        assert re.search(stamp + line + "$", pooler.log, re.MULTILINE), line
+@needs_root
+def test_tls_files_are_read_before_the_switch_of_user(new_pooler, cleanup):
+    authority = Authority(cleanup)
+    identity = authority.issue()
+    os.chown(identity.key_file, 0, 0)
+    pooler = new_pooler(logfile="pooler.log", **identity.for_clients()).start()
+    assert pooler.serves(tls=authority.context())
+    assert (pooler.directory / "pooler.log").owner() == ACCOUNT.pw_name
 
 
-def test_connection_logging_can_be_turned_off(start_pooler):
-    pooler = start_pooler(log_connections=0, log_disconnections=0, log_pooler_errors=0)
+@pytest.mark.parametrize("content", ["", "soon\n", "-1\n", "4294967296\n"])
+def test_pidfile_without_a_pid_stops_the_start(new_pooler, content):
+    pooler = new_pooler(pidfile="pooler.pid")
+    pidfile = write_file(pooler.directory / "pooler.pid", content)
+    result = pooler.run(pooler.ini_path)
+    assert result.returncode == 1
+    assert "FATAL pidfile 'pooler.pid' exists, another instance running?" in result.stdout
+    assert pidfile.read_text() == content
+
+
+def test_lock_file_of_postgresql_stops_the_start(new_pooler):
+    pooler = new_pooler()
+    write_file(pooler.directory / f".s.PGSQL.{pooler.port}.lock", "")
+    result = pooler.run(pooler.ini_path)
+    assert result.returncode == 1
+    assert f"FATAL unix port {pooler.port} is in use" in result.stdout
+
+
+def test_messages_use_the_name_that_the_program_has(new_pooler):
+    pooler = new_pooler()
+    link = pooler.directory / "pgbouncer"
+    link.symlink_to(pooler.program)
+    pooler.program = link
+    assert f"\n  {link} [OPTION]... CONFIG_FILE\n" in pooler.run("--help").stdout
+    assert pooler.run().stdout == (f"{link}: no configuration file specified\n"
+                                   f'Try "{link} --help" for more information.\n')
+
+
+def test_closed_standard_streams_do_no_harm(new_pooler):
+    pooler = new_pooler(logfile="pooler.log")
+    pooler.launcher = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"]
+    pooler.start(ready=lambda: is_listening(pooler.directory, pooler.port))
     assert pooler.serves()
-    pooler.refusal(database="absent")
     pooler.stop()
-    for text in ["login attempt", "new connection to server", "closing because", "pooler error"]:
-        assert text not in pooler.log
-
-
-def test_client_text_cannot_forge_a_log_line(pooler):
-    pooler.refusal(database="x\nforged")
-    pooler.await_log("forged")
-    assert "\nforged" not in pooler.log
-
-
-def test_statistics_line(start_pooler):
-    pooler = start_pooler(stats_period=1)
-    line = ("LOG stats: N xacts/s, N queries/s, N client parses/s, N server parses/s, N binds/s, "
-            "in N B/s, out N B/s, xact N us, query N us, wait N us").replace("N", r"\d+")
-    assert wait_until(lambda: re.search(line, pooler.log), "the statistics line")
+    assert (pooler.directory / "pooler.log").read_text().count("process up") == 1

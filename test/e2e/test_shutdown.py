@@ -1,11 +1,16 @@
 """The three ways to stop, by signal and from the console."""
 
+import itertools
 import signal
+import threading
+from functools import partial
 
 import pytest
 
+from harness.certificates import Authority
+from harness.endpoint import USER
 from harness.system import is_listening
-from harness.waiting import wait_until
+from harness.waiting import repeating, wait_until
 from harness.wire import query
 
 FOR_CLIENTS = pytest.mark.parametrize("how", [signal.SIGTERM, "SHUTDOWN WAIT_FOR_CLIENTS"],
@@ -116,3 +121,78 @@ def test_immediate_exit_with_connections_in_every_state(pooler, gate, how):
         assert console.read_to_end().tags == []
     pooler.await_exit()
     assert not (pooler.directory / f".s.PGSQL.{pooler.port}").exists()
+
+
+def test_signals_during_a_suspension(pooler):
+    client, console = pooler.connect(), pooler.console()
+    console.query("SUSPEND")
+    client.send(query("SELECT 1"))
+    pooler.signal(signal.SIGUSR1)
+    pooler.await_log("got SIGUSR1, but already paused/suspended")
+    pooler.signal(signal.SIGHUP)
+    pooler.await_log("got SIGHUP, re-reading config")
+    assert console.query("SHOW VERSION") and not client.has_input()
+    pooler.signal(signal.SIGUSR2)
+    assert client.read_until().value == "1"
+    pooler.await_log("got SIGUSR2, continuing from SUSPEND")
+
+
+@pytest.mark.parametrize("number, status", [(signal.SIGTERM, 1), (signal.SIGINT, 1), (signal.SIGQUIT, 0)],
+                         ids=["TERM", "INT", "QUIT"])
+def test_suspended_pooler_exits_at_once(start_pooler, number, status):
+    pooler = start_pooler(pidfile="pooler.pid")
+    client, console = pooler.connect(), pooler.console()
+    client.begin()
+    console.query("SUSPEND")
+    pooler.signal(number)
+    pooler.await_exit(status)
+    assert ("FATAL suspend was in progress, going down immediately" in pooler.log) == (status == 1)
+    assert not (pooler.directory / "pooler.pid").exists()
+
+
+def test_shared_port_loses_no_client_that_has_yet_to_speak(start_pooler):
+    pooler = start_pooler(so_reuseport=1)
+    client = pooler.open()
+    pooler.signal(signal.SIGTERM)
+    pooler.await_log("got SIGTERM")
+    assert client.login(USER, database=pooler.dbname).works()
+    client.close()
+    pooler.await_exit()
+
+
+def test_replacing_the_process_under_load(start_pooler, cleanup, memo):
+    authority = Authority(cleanup)
+    tls = authority.context()
+    settings = {"so_reuseport": 1, "default_pool_size": 5, **authority.issue().for_clients("allow")}
+    old = start_pooler(**settings)
+    idlers = [old.connect(), old.connect(tls=tls)]
+    numbers, acknowledged, dialling = itertools.count(), [], threading.Lock()
+
+    def visit(encrypted):
+        # Only net.ipv4.tcp_migrate_req saves a TCP handshake in the very moment in which a listener closes.
+        with dialling:
+            client = old.open()
+        with (client.start_tls(tls) if encrypted else client).login(USER, database=old.dbname):
+            for number in itertools.islice(numbers, 3):
+                client.query("BEGIN", f"INSERT INTO memo VALUES ({number})", "COMMIT")
+                acknowledged.append(number)
+
+    def await_traffic():
+        goal = len(acknowledged) + 100
+        wait_until(lambda: len(acknowledged) > goal, "more inserts")
+
+    with repeating(*(partial(visit, index % 2 == 0) for index in range(20))):
+        await_traffic()
+        start_pooler(listen_port=old.port, **settings)
+        await_traffic()
+        with dialling:
+            old.signal(signal.SIGTERM)
+            old.await_log("got SIGTERM")
+        old.await_pool(cl_active=len(idlers), cl_waiting=0)
+        await_traffic()
+        assert all(idler.works() for idler in idlers)
+        old.signal(signal.SIGINT)
+        assert [idler.fatal().sqlstate for idler in idlers] == ["57P01"] * 2
+        old.await_exit()
+        await_traffic()
+    assert memo() == sorted(acknowledged)

@@ -39,6 +39,8 @@ class Pooler(Endpoint):
         self.log_path = self.directory / "stderr"
         self.host, self.port = LOOPBACK, reserve_port(owner)
         self.process = None
+        self._expected_status = 0
+        self.launcher = []  # a command that ends by executing its arguments
         self.settings = {
             "listen_addr": self.host, "listen_port": self.port, "unix_socket_dir": self.directory,
             "auth_type": "trust", "auth_file": self.auth_path, "admin_users": ADMIN, "stats_users": WATCHER,
@@ -89,7 +91,7 @@ class Pooler(Endpoint):
 
     def _command(self, arguments, switch_user=True):
         user = ["--user", ACCOUNT.pw_name] if IS_ROOT and switch_user else []
-        return [str(word) for word in [self.program, *user, *arguments]]
+        return [str(word) for word in [*self.launcher, self.program, *user, *arguments]]
 
     def run(self, *arguments, switch_user=True):
         """For a command line that ends by itself. Standard error is folded into the result's `stdout`."""
@@ -98,11 +100,12 @@ class Pooler(Endpoint):
         assert not SANITIZER_REPORT.search(result.stdout), result.stdout
         return result
 
-    def start(self, *arguments, ready=None, **variables):
+    def start(self, *arguments, ready=None, pass_fds=(), **variables):
         """Starts with the ini file unless there are `arguments`. `variables` go in the environment."""
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(self._command(arguments or [self.ini_path]), cwd=self.directory,
-                                            env=environment(**variables), stdout=log, stderr=log)
+                                            env=environment(**variables), stdout=log, stderr=log,
+                                            pass_fds=pass_fds)
 
         def is_up():
             assert self.running, f"the pooler exited with status {self.process.returncode}"
@@ -118,18 +121,19 @@ class Pooler(Endpoint):
     def signal(self, number):
         self.process.send_signal(number)
 
-    def await_exit(self):
+    def await_exit(self, expected=0):
         """The exit must be a clean one."""
         try:
             status = self.process.wait(PATIENCE)
         finally:
             self.process.kill()
         assert not SANITIZER_REPORT.search(self.log), "a sanitizer made a report: see the pooler's log"
-        assert status == 0, f"the pooler exited with status {status}"
+        assert status == expected, f"the pooler exited with status {status}"
+        self._expected_status = expected
 
     def stop(self):
         self.signal(signal.SIGQUIT)
-        self.await_exit()
+        self.await_exit(0 if self.running else self._expected_status)
 
     def _finish(self):
         if self.process:

@@ -20,7 +20,9 @@ static int file;
 static void capture(int verbose)
 {
     file = memfd_create("log", 0);
-    log_configure(file, false, verbose);
+    log_use_file(file);
+    log_use_stderr(LEVEL_NONE);
+    log_set_verbose(verbose);
 }
 
 static char *captured(void)

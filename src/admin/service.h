@@ -1,0 +1,12 @@
+/* Talking to the service manager. Without one, or without libsystemd, these do nothing. */
+#pragma once
+
+#include "util/alloc.h"
+
+enum {
+    FIRST_PASSED_SOCKET = 3
+};
+
+/* How many descriptors were passed. Call it before a fork, as they are addressed to one pid. */
+int service_count_sockets(void);
+void service_notify(const char *format, ...) PRINTF_LIKE(1);
