@@ -2,7 +2,7 @@
 #include <ares.h>
 #include <errno.h>
 #include <getopt.h>
-#include <openssl/ssl.h>
+#include <openssl/crypto.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -138,8 +138,6 @@ static int report_check(const struct config *config, struct config_diagnostics *
 
 int main(int argc, char **argv)
 {
-    /* Other threads may be inside OpenSSL when the process exits. */
-    OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
     struct arguments arguments = parse_arguments(argc, argv);
     struct config_diagnostics diagnostics = {0};
     struct config *config = load(&arguments, &diagnostics);
