@@ -25,6 +25,12 @@ static void join(struct memberships *memberships, uint32_t set)
     memberships->sets[memberships->count++] = set;
 }
 
+/* A rule that guards the console under one of its names has to guard it under the other too. */
+static const char *canonical(const struct column *column, const char *text)
+{
+    return column->of_databases && config_is_console(text) ? "pgbouncer" : text;
+}
+
 static struct column_name *find_name(const struct column *column, const char *text)
 {
     struct column_name *name;
@@ -134,7 +140,7 @@ static void read_item(struct column *column, const struct token *token, struct p
     else if (!token->quoted && *token->text == '@')
         include(column, token->text + 1, place, set, depth);
     else if (check_plain_name(token, place, of_databases ? "all sameuser replication" : "all"))
-        join(memberships_of_name(column, token->text), set);
+        join(memberships_of_name(column, canonical(column, token->text)), set);
 }
 
 bool column_read_field(struct column *column, struct tokens *tokens, struct place place, uint32_t *set)
@@ -158,7 +164,7 @@ bool *column_match(const struct column *column, const char *name, bool same_as_u
 {
     bool *matches = xcalloc(column->set_count, sizeof *matches);
     mark(matches, name != NULL ? &column->all : &column->replication);
-    const struct column_name *listed = name != NULL ? find_name(column, name) : NULL;
+    const struct column_name *listed = name != NULL ? find_name(column, canonical(column, name)) : NULL;
     if (listed != NULL)
         mark(matches, &listed->memberships);
     if (same_as_user)

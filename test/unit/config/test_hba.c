@@ -90,6 +90,15 @@ static void keywords_are_names_in_quotes(void **state)
     assert_int_equal(line_for_names(config, "replication", "u"), 0);
 }
 
+static void either_name_of_the_console_stands_for_both(void **state)
+{
+    const struct config *config =
+        clean(load_rules("local pgbouncer a reject\nlocal pgcarpool b reject\nlocal all pgbouncer md5\n"));
+    assert_int_equal(line_for_names(config, "pgcarpool", "a"), 1);
+    assert_int_equal(line_for_names(config, "pgbouncer", "b"), 2);
+    assert_int_equal(line_for_names(config, "d", "pgcarpool"), 0);
+}
+
 static void untidy_rules_read_like_clean_ones(void **state)
 {
     const struct config *config = clean(load_rules("\xEF\xBB\xBF# a\r\n\r\n\tLOCAL\ta , b\tu, v Password#c "
@@ -397,6 +406,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(addresses_and_transports),
         TEST(keywords_are_names_in_quotes),
+        TEST(either_name_of_the_console_stands_for_both),
         TEST(untidy_rules_read_like_clean_ones),
         TEST(bad_rules_name_line_and_cause),
         TEST(doubtful_rules_load_with_a_warning),
