@@ -7,7 +7,7 @@
 # Every setting is in docs/settings.md.
 
 settings:
-  # Every address. Traffic is not encrypted, so keep the port on a private network.
+  # Every address. Without the client_tls settings, keep the port on a private network.
   listen_addr: "*"
   listen_port: 6432
   listen_backlog: 4096

@@ -83,3 +83,16 @@ def test_auth_file_is_checked_too(new_pooler):
     result = pooler.run("--check", pooler.ini_path)
     assert result.returncode == 1
     assert "userlist.txt" in result.stdout
+
+
+@pytest.mark.parametrize("line, words", [
+    ("just some words", "syntax error in configuration (bad.ini:2), stopping loading"),
+    ("no_such_key = 1", "unknown parameter: pgbouncer/no_such_key"),
+    ("pool_mode = often", 'invalid value "often" for parameter pool_mode in configuration (bad.ini:2)'),
+])
+def test_failed_start_has_pgbouncers_words(new_pooler, line, words):
+    pooler = new_pooler()
+    write_file(pooler.directory / "bad.ini", f"[pgbouncer]\n{line}\n")
+    result = pooler.run("bad.ini")
+    assert result.returncode == 1
+    assert words in result.stdout and "FATAL cannot load config file" in result.stdout

@@ -138,3 +138,49 @@ def test_reload_reopens_the_logfile(start_pooler):
     assert pooler.serves("wasp")
     wait_until(lambda: "user=wasp" in log.read_text())
     assert "user=wasp" not in rotated.read_text()
+
+
+@pytest.mark.parametrize("name, damage", [
+    ("hba", "host all ant all rejcet"), ("hba", "local all all peer map=absent"), ("hba", None),
+    ("ident", "people root"), ("banned", "+moths"), ("banned", None),
+])
+def test_trouble_with_the_rules_keeps_the_old_ones(new_pooler, name, damage):
+    pooler = new_pooler(auth_type="hba", auth_hba_file="hba", auth_ident_file="ident")
+    files = {"hba": "local all all trust\nhost all @banned all reject\nhost all all all trust\n",
+             "ident": "people root ant\n", "banned": "ant\n"}
+    for each, text in files.items():
+        write_file(pooler.directory / each, text)
+    pooler.start()
+    files["banned"] = "wasp\n"
+    write_file(pooler.directory / "banned", files["banned"])
+    if damage:
+        write_file(pooler.directory / name, f"{damage}\n{files[name]}")
+    else:
+        (pooler.directory / name).unlink()
+    assert pooler.console().sqlstate("RELOAD") == "F0000"
+    pooler.await_log(f"{name}:1:" if damage else f'"{name}": No such file')
+    assert pooler.serves("wasp") and not pooler.serves("ant")
+
+    write_file(pooler.directory / name, files[name])
+    pooler.reload()
+    assert pooler.serves("ant") and not pooler.serves("wasp")
+
+
+def test_files_named_by_set_apply_until_the_next_reload(pooler):
+    write_file(pooler.directory / "hba", "local all all trust\nhost all ant all trust\n")
+    write_file(pooler.directory / "few", '"operator" ""\n"wasp" ""\n')
+    pooler.admin("SET auth_hba_file = hba")
+    pooler.admin("SET auth_type = hba")
+    assert pooler.serves("ant") and not pooler.serves("wasp")
+    pooler.admin("SET auth_file = few")
+    assert not pooler.serves("ant")
+    pooler.reload()
+    assert pooler.serves("ant") and pooler.serves("wasp")
+
+
+def test_auth_file_that_was_never_there_does_not_fail_a_reload(start_pooler):
+    pooler = start_pooler(auth_file="absent")
+    pooler.configure(logfile="second.log")
+    pooler.signal(signal.SIGHUP)
+    wait_until((pooler.directory / "second.log").exists)
+    assert "config file loading failed" not in pooler.log

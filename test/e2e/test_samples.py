@@ -1,10 +1,16 @@
-"""The files in etc/ work, with only their addresses changed."""
+"""The files in etc/ and Debian's pgbouncer.ini work, with only their addresses changed."""
+
+import re
+from pathlib import Path
 
 import pytest
 
 from harness.endpoint import USER, password_of
-from harness.system import CHECKOUT, is_listening, write_file
+from harness.system import ACCOUNT, CHECKOUT, is_listening, run_as_account, write_file
 from harness.waiting import in_parallel
+
+STOCK_INI = Path("/usr/share/doc/pgbouncer/examples/pgbouncer.ini")
+needs_stock_ini = pytest.mark.skipif(not STOCK_INI.exists(), reason="needs Debian's pgbouncer package")
 
 
 @pytest.fixture
@@ -62,3 +68,43 @@ def test_beside_the_database(pooler, postgres):
         "port: 5432": f"port: {postgres.port}",
     })
     assert_pools_by_transaction(pooler, 55)
+
+
+def test_hba_and_ident_files(pooler, postgres):
+    maps = pooler.directory / "etc/pg_ident.conf"
+    write_file(maps, maps.read_text() + f"operators {ACCOUNT.pw_name} admin\n")
+    pooler.configure(auth_type="hba", auth_hba_file="etc/pg_hba.conf", auth_ident_file=maps,
+                     admin_users="admin", secrets={"admin": password_of("admin")}).start()
+    assert pooler.serves() and pooler.refusal(password="wrong").sqlstate == "28P01"
+    for console in ["pgbouncer", "pgcarpool"]:
+        assert pooler.refusal("admin", database=console).sqlstate == "28000"
+    result = run_as_account(postgres.programs / "psql", "-XAtw", "-h", pooler.directory, "-p", pooler.port,
+                            "-c", "RELOAD", "pgbouncer", "admin")
+    assert result.stdout == "RELOAD\n", result.stderr
+
+
+@needs_stock_ini
+def test_debians_file_starts(pooler, db):
+    """The file is included as it is. The lines after it keep the test off the machine's paths and port."""
+    write_file(pooler.ini_path, f"""%include {STOCK_INI}
+        logfile = pooler.log
+        pidfile = pooler.pid
+        auth_file = {pooler.auth_path}
+        unix_socket_dir = {pooler.directory}
+        listen_port = {pooler.port}
+        [databases]
+        * = host={db.host} port={db.port}
+        """)
+    pooler.start()
+    assert pooler.serves() and pooler.refusal(password="wrong").sqlstate == "28P01"
+    assert (pooler.directory / "pooler.pid").read_text() == f"{pooler.process.pid}\n"
+    assert "pgbouncer.ini:" not in (pooler.directory / "pooler.log").read_text()
+
+
+@needs_stock_ini
+def test_every_example_in_debians_file_is_accepted(pooler):
+    text, count = re.subn(r"^;(?=[\w*]+ *=(?! <))", "", STOCK_INI.read_text(), flags=re.MULTILINE)
+    assert count > 50
+    write_file(pooler.ini_path, f"{text}\nauth_file = {pooler.auth_path}\nresolv_conf =\n")
+    result = pooler.run("--check", pooler.ini_path)
+    assert result.returncode == 0, result.stdout

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from harness.certificates import Authority
 from harness.endpoint import USER, password_of
 from harness.system import IS_ROOT, is_listening, run_as_account, write_file
 
@@ -96,3 +97,37 @@ def test_bad_url_is_explained_without_its_password(pooler, db, setting, named):
     result = pooler.run(with_settings(pooler, db.url(ROLE), **setting))
     assert result.returncode == 1
     assert named in result.stdout and PASSWORD not in result.stdout
+
+
+def test_reload_undoes_set(pooler, db):
+    pooler.start(with_settings(pooler, db.url(ROLE)))
+    console = pooler.console(ROLE)
+    for command, value in [("SET default_pool_size = 3", "3"), ("RELOAD", "20")]:
+        console.query(command)
+        assert ("default_pool_size", value, "20", "yes") in console.query("SHOW CONFIG").rows
+
+
+def test_second_host_stands_in_for_the_first(pooler, db):
+    url = db.url(ROLE).replace("@", f"@127.0.0.2:{db.port},")
+    pooler.start(with_settings(pooler, url, server_login_retry=0.01))
+    assert pooler.serves(ROLE)
+
+
+def test_tls_options_are_honoured(new_pooler, start_postgres, cleanup):
+    authority, stranger = Authority(cleanup), Authority(cleanup, "stranger")
+    server = start_postgres(**authority.issue("server", "127.0.0.1").for_postgres(),
+                            ssl_ca_file=authority.ca_file)
+    database, me = server.create_database(), authority.issue("me")
+
+    def start(**options):
+        pooler = new_pooler(database)
+        return pooler.start(with_settings(pooler, database.url(ROLE), **options))
+
+    good = start(sslmode="verify-full", sslrootcert=authority.ca_file, sslcert=me.cert_file,
+                 sslkey=me.key_file, channel_binding="require", ssl_max_protocol_version="TLSv1.2")
+    reply = good.connect(ROLE).query("SELECT version, client_dn FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
+    assert reply.rows == [("TLSv1.2", "/O=pgcarpool tests/CN=me")]
+
+    wary = start(sslmode="require", sslrootcert=stranger.ca_file, client_login_timeout=1)
+    assert not wary.serves(ROLE)
+    wary.await_log("certificate")
