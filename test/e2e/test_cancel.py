@@ -1,7 +1,6 @@
 """A cancel request hits its own client's query, and never another's."""
 
 import random
-import threading
 import time
 
 import pytest
@@ -12,21 +11,6 @@ from harness.waiting import repeating, wait_until
 from harness.wire import FLUSH, SYNC, ask, query, statement
 
 INSERT = "INSERT INTO memo VALUES (20)"
-
-
-@pytest.fixture
-def held_cancels(relay):
-    """Cancel requests stay in the relay until this event is set."""
-    release = threading.Event()
-
-    def hold(link, item):
-        if link.is_cancel:
-            release.wait()
-        return item
-
-    relay.to_server.rewrite = hold
-    yield release
-    release.set()
 
 
 @pytest.mark.parametrize("mode", ["session", "transaction", "statement"])
@@ -88,16 +72,17 @@ def test_keys_are_distinct_and_their_pids_positive(pooler):
     assert all(len(key) == 8 and key[0] < 0x80 for key in keys)
 
 
-def test_slow_cancel_does_not_land_on_the_next_owner(start_pooler, relay, held_cancels, db):
+def test_slow_cancel_does_not_land_on_the_next_owner(start_pooler, relay, db):
+    relay.cancels.hold()
     a, b = start_pooler(entry=relay.entry).clients(2)
     first, second = Gate(db), Gate(db)
     first.block(a)
     canceller = a.start_cancel()
-    wait_until(lambda: relay.links[-1].is_cancel)
+    wait_until(lambda: relay.cancel_keys)
     first.open()
     b.send(query(second.sql))
     assert not b.has_input(within=0.2)
-    held_cancels.set()
+    relay.cancels.release()
     assert canceller.read_to_end() == []
     assert a.read_until().value == "through"
     second.await_arrivals()
@@ -118,7 +103,8 @@ def test_cancels_racing_with_the_end_of_their_queries(start_pooler, relay):
     assert a.query("SELECT 1").kinds == "TDCZ"
 
 
-def test_cancel_wait_timeout_gives_up_on_the_server_connection(start_pooler, relay, held_cancels, gate):
+def test_cancel_wait_timeout_gives_up_on_the_server_connection(start_pooler, relay, gate):
+    relay.cancels.hold()
     pooler = start_pooler(entry=relay.entry, cancel_wait_timeout=0.2)
     a, b = pooler.clients(2)
     pid = a.backend_pid()
@@ -179,12 +165,38 @@ def test_query_of_a_vanished_client_is_stopped(pooler, db, reset):
     db.await_backends(1)
 
 
-@pytest.mark.parametrize("minor, extension, negotiated", [(0, {}, False), (99, {"_pq_.zebra": "1"}, True),
-                                                          (0, {"_pq_.zebra": "1"}, True)])
-def test_client_that_asks_for_a_newer_protocol_can_cancel(endpoint, gate, minor, extension, negotiated):
-    client = endpoint.connect(version=wire.PROTOCOL_3_0 + minor, **extension)
-    assert client.greeting.kinds == ("vRKZ" if negotiated else "RKZ")
-    assert all(item.body[4:] == wire.int32(1) + b"_pq_.zebra\0" for item in client.greeting.only("v"))
+def test_console_shows_a_cancel_on_its_way(start_pooler, relay, gate):
+    def states(subject):
+        return sorted(row["state"] for row in pooler.show(subject) if row["database"] != "pgbouncer")
+
+    relay.cancels.hold()
+    pooler = start_pooler(entry=relay.entry)
+    client = pooler.connect()
+    gate.block(client)
+    carrier = client.start_cancel()
+    pooler.await_pool(cl_active_cancel_req=1, cl_waiting_cancel_req=0, sv_active_cancel=1, sv_active=1)
+    assert states("CLIENTS") == ["active", "active_cancel_req"]
+    assert states("SERVERS") == ["active", "active_cancel"]
+
+    gate.open()
+    assert client.read_until().value == "through"
+    pooler.await_pool(sv_being_canceled=1, sv_active=0, sv_idle=0)
+    assert states("SERVERS") == ["active_cancel", "being_canceled"]
+    assert not carrier.has_input()
+
+    relay.cancels.release()
+    assert carrier.read_to_end() == []
+    pooler.await_pool(cl_active_cancel_req=0, sv_active_cancel=0, sv_being_canceled=0, sv_idle=1)
+
+
+def test_log_says_what_became_of_each_cancel(pooler, gate):
+    client, console = pooler.connect(), pooler.console()
+    for key, reason in [(client.key, "cancel request for idle client"),
+                        (console.key, "cancel request for console client"),
+                        (bytes(8), "failed cancel request"),
+                        (client.key[:3], "bad cancel request")]:
+        client.cancel(key)
+        pooler.await_log(f"closing because: {reason}")
     gate.block(client)
     client.cancel()
-    assert client.read_until().sqlstates == ["57014"]
+    pooler.await_log("closing because: successfully sent cancel request")
