@@ -9,7 +9,7 @@
 
 struct sql_catalog;
 
-/* Each bit means "may". A statement with no bit but SQL_NEEDS_CATALOG or SQL_TEXT_MATTERS is a read. */
+/* Each bit means "may". A statement with no bit outside SQL_REMARKS is a read. */
 enum sql_effect {
     SQL_WRITES = 1 << 0,            /* changes or locks data, or does anything else that must happen once */
     SQL_ADVANCES_SEQUENCE = 1 << 1, /* nextval, setval, a serial or identity default */
@@ -43,7 +43,12 @@ enum sql_effect {
     SQL_NEEDS_CATALOG = 1 << 23,
     /* Texts with equal fingerprints have equal effects and empty lists, unless they have this bit. */
     SQL_TEXT_MATTERS = 1 << 24,
+    /* A standby cannot do it, or would do it in another way: it reads an unlogged table or a sequence, takes
+     * a lock that only one host sees, or signals a backend. */
+    SQL_PRIMARY_ONLY = 1 << 25,
 };
+
+#define SQL_REMARKS (SQL_NEEDS_CATALOG | SQL_TEXT_MATTERS | SQL_PRIMARY_ONLY)
 
 /* What must be assumed of text that cannot be read or proven. */
 #define SQL_ANYTHING                                                                                \
@@ -53,7 +58,7 @@ enum sql_effect {
 
 static inline bool sql_is_read(uint32_t effects)
 {
-    return (effects & ~(uint32_t)(SQL_NEEDS_CATALOG | SQL_TEXT_MATTERS)) == 0;
+    return (effects & ~(uint32_t)SQL_REMARKS) == 0;
 }
 
 /* How the server will read the text. All zeroes is the usual case. */
@@ -70,19 +75,39 @@ struct sql_dialect sql_dialect_of(const char *client_encoding, const char *serve
 
 enum sql_form {
     SQL_FORM_OTHER,
-    SQL_FORM_BEGIN,             /* only BEGIN [WORK | TRANSACTION], with no modes */
-    SQL_FORM_START_TRANSACTION, /* only START TRANSACTION, with no modes */
+    SQL_FORM_BEGIN,             /* only BEGIN [WORK | TRANSACTION], with no modes but those below */
+    SQL_FORM_START_TRANSACTION, /* only START TRANSACTION, likewise */
+};
+
+/* The modes with which a transaction may begin on a standby. */
+enum sql_mode {
+    SQL_MODE_READ_UNCOMMITTED = 1,
+    SQL_MODE_READ_COMMITTED = 2,
+    SQL_MODE_REPEATABLE_READ = 3,
+    SQL_ISOLATION_MODES = 3, /* holds one of those */
+    SQL_MODE_READ_ONLY = 1 << 2,
+    SQL_MODE_NOT_DEFERRABLE = 1 << 3,
 };
 
 struct sql_shape {
     /* Ignores comments, spacing, the case of bare words, literals and the length of lists of them. */
     struct hash128 fingerprint;
     enum sql_form form;
+    uint8_t modes;
     bool has_time_literal; /* 'now', 'today' and the like, which freeze at Parse */
 };
 
 /* The quick pass, run on every statement. It allocates nothing. */
 struct sql_shape sql_scan(struct bytes text, struct sql_dialect dialect);
+/* A constant BEGIN with these modes. */
+const char *sql_begin_text(unsigned modes);
+
+/* The rest of the first comment that starts with "pgcarpool:"; empty if there is none. */
+struct bytes sql_hint(struct bytes text, struct sql_dialect dialect);
+/* Takes its next word. Spaces and commas separate them. */
+bool sql_hint_next(struct bytes *hint, struct bytes *word);
+/* In any letter case. */
+bool sql_hint_has(struct bytes hint, const char *word);
 
 enum {
     SQL_NAME_SIZE = 64

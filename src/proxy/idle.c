@@ -219,7 +219,7 @@ static bool answer_request(struct client *client, const struct message *first)
     bool answered = false;
     if (first->type == 'Q' && (request->expected & SQL_HAS_COMMANDS))
         answered = client->prepared != NULL && deallocate_locally(client, first);
-    else if (!request->has_shape || request->shape.form == SQL_FORM_OTHER)
+    else if (!request->has_shape || request->shape.form == SQL_FORM_OTHER || request->shape.modes != 0)
         answered = false;
     else if (strcmp(request->types, "PS") == 0)
         answered = prepare_begin(client, first);

@@ -105,8 +105,8 @@ static void commit_script(struct server_script *script)
 static void discard_sequences(struct server_script *script)
 {
     const struct exchange *exchange = script->server->client->exchange;
-    uint32_t effects =
-        exchange->request.effects & ~(uint32_t)(SQL_NEEDS_CATALOG | SQL_READS_SEQUENCE | SQL_NOTIFIES);
+    uint32_t effects = exchange->request.effects &
+                       ~(uint32_t)(SQL_NEEDS_CATALOG | SQL_PRIMARY_ONLY | SQL_READS_SEQUENCE | SQL_NOTIFIES);
     const char *opening = script->opening;
     bool bare = effects == (SQL_WRITES | SQL_ADVANCES_SEQUENCE) && exchange->begin == BEGIN_NONE;
     if (bare)

@@ -30,6 +30,7 @@ static struct interned *assemble(struct bytes text, struct bytes types, struct s
     memset(statement, 0, sizeof *statement);
     statement->shape.fingerprint = shape.fingerprint;
     statement->shape.form = shape.form;
+    statement->shape.modes = shape.modes;
     statement->shape.has_time_literal = shape.has_time_literal;
     statement->row_shape = row_shape;
     statement->text_size = (uint32_t)text.size;

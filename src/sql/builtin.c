@@ -8,7 +8,8 @@ struct listed {
 };
 
 enum {
-    HARMLESS = 0
+    HARMLESS = 0,
+    ACTS_ON_HOST = SQL_WRITES | SQL_PRIMARY_ONLY, /* and a standby would let it */
 };
 
 /* The first match counts. The catalog supplies volatility for the rest: a volatile built-in that is missing
@@ -28,8 +29,8 @@ static const struct listed functions[] = {
     {"pg_try_advisory_lock", SQL_WRITES | SQL_ADVISORY_LOCKS},
     {"pg_try_advisory_lock_shared", SQL_WRITES | SQL_ADVISORY_LOCKS},
     {"pg_advisory_unlock*", SQL_RELEASES},
-    {"pg_advisory_xact_lock*", SQL_WRITES},
-    {"pg_try_advisory_xact_lock*", SQL_WRITES},
+    {"pg_advisory_xact_lock*", ACTS_ON_HOST},
+    {"pg_try_advisory_xact_lock*", ACTS_ON_HOST},
 
     /* They run a query, or read a view, that a string names. */
     {"query_to_xml*", SQL_ANYTHING},
@@ -50,16 +51,16 @@ static const struct listed functions[] = {
     {"txid_current", SQL_WRITES},
     {"pg_current_xact_id", SQL_WRITES},
     {"pg_export_snapshot", SQL_WRITES},
-    {"pg_cancel_backend", SQL_WRITES},
-    {"pg_terminate_backend", SQL_WRITES},
-    {"pg_reload_conf", SQL_WRITES},
+    {"pg_cancel_backend", ACTS_ON_HOST},
+    {"pg_terminate_backend", ACTS_ON_HOST},
+    {"pg_reload_conf", ACTS_ON_HOST},
     {"pg_switch_wal", SQL_WRITES},
-    {"pg_stat_reset*", SQL_WRITES},
+    {"pg_stat_reset*", ACTS_ON_HOST},
     {"pg_logical_emit_message", SQL_WRITES},
     {"lo_close", SQL_WRITES},
     {"lo_creat", SQL_WRITES},
     {"lo_create", SQL_WRITES},
-    {"lo_export", SQL_WRITES},
+    {"lo_export", ACTS_ON_HOST},
     {"lo_from_bytea", SQL_WRITES},
     {"lo_import", SQL_WRITES},
     {"lo_lseek*", SQL_WRITES},
@@ -142,7 +143,7 @@ static const struct listed libraries[] = {
     {"autoinc/*", SQL_WRITES | SQL_ADVANCES_SEQUENCE},
     {"tcn/*", SQL_WRITES | SQL_NOTIFIES},
     {"lo/*", SQL_WRITES},
-    {"pg_stat_statements/pg_stat_statements_reset*", SQL_WRITES},
+    {"pg_stat_statements/pg_stat_statements_reset*", ACTS_ON_HOST},
     {"pg_stat_statements/*", SQL_BACKEND_BOUND},
     /* What a foreign table does happens in another server's session, or in a program. */
     {"postgres_fdw/postgres_fdw_handler", SQL_WRITES},

@@ -206,6 +206,12 @@ static void add_identity(struct graph *graph, const struct row *row, struct port
     add_effects(graph, port, SQL_WRITES | SQL_ADVANCES_SEQUENCE);
 }
 
+static void add_primary_only(struct graph *graph, const struct row *row, struct port port)
+{
+    (void)row;
+    add_effects(graph, port, SQL_PRIMARY_ONLY);
+}
+
 static void add_system_view(struct graph *graph, const struct row *row, struct port port)
 {
     (void)row;
@@ -270,6 +276,7 @@ static const struct row_kind kinds[] = {
     {"aggregate", add_link, NODE_FUNCTION, FACET_CALL, NODE_FUNCTION, FACET_CALL},
     {"view", add_view, NODE_RELATION, FACET_USE, NODE_RELATION, 0},
     {"system view", add_system_view, NODE_RELATION, FACET_USE, NODE_RELATION, 0},
+    {"primary only", add_primary_only, NODE_RELATION, FACET_USE, NODE_RELATION, 0},
     {"tree", add_tree, NODE_RELATION, SPELLED, NODE_RELATION, 0},
     {"check", add_check, NODE_RELATION, SPELLED, NODE_RELATION, 0},
     {"runs", add_link, NODE_RELATION, SPELLED, NODE_FUNCTION, FACET_CALL},

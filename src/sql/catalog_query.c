@@ -40,7 +40,10 @@ const char sql_catalog_query[] =
     "  WHERE evtevent <> 'login'"
 
     " UNION ALL SELECT 'relation', oid, reltype, relname::text, NULL FROM pg_class"
-    "  WHERE relkind NOT IN ('i', 'I', 't', 'S') AND (oid >= 16384 OR relkind = 'v')"
+    "  WHERE relkind NOT IN ('i', 'I', 't') AND (oid >= 16384 OR relkind = 'v')"
+    /* A standby's copy of a sequence is ahead by what the primary has logged in advance. */
+    " UNION ALL SELECT 'primary only', oid, 0, NULL, NULL FROM pg_class"
+    "  WHERE relkind IN ('r', 'S') AND (relpersistence = 'u' OR (relkind = 'S' AND relpersistence = 'p'))"
     " UNION ALL SELECT 'system view', oid, 0, NULL, NULL FROM pg_class"
     "  WHERE relkind = 'v' AND oid < 16384 AND relnamespace = 'pg_catalog'::regnamespace AND relname NOT IN ("
     "  'pg_tables', 'pg_views', 'pg_matviews', 'pg_indexes', 'pg_rules', 'pg_policies', 'pg_roles',"
@@ -131,8 +134,8 @@ const char sql_catalog_probe_query[] =
     "  FROM pg_constraint WHERE oid >= 16384 AND (contype = 'f' OR conbin IS NOT NULL)"
     " UNION ALL SELECT indexrelid, NULL, indrelid, indexprs FROM pg_index WHERE indexprs IS NOT NULL"
     " UNION ALL SELECT indexrelid, NULL, indrelid, indpred FROM pg_index WHERE indpred IS NOT NULL"
-    " UNION ALL SELECT oid, relname::text, 0, NULL FROM pg_class"
-    "  WHERE oid >= 16384 AND relpersistence <> 't' AND relkind NOT IN ('i', 'I', 't', 'S')"
+    " UNION ALL SELECT oid, concat(relpersistence, relname), 0, NULL FROM pg_class"
+    "  WHERE oid >= 16384 AND relpersistence <> 't' AND relkind NOT IN ('i', 'I', 't')"
     ") part (id, stamp, relation, tree)"
     " LEFT JOIN pg_class c ON c.oid = relation AND c.oid >= 16384 AND relpersistence = 't'"
     /* A user's object, or a call of anything but now(). */

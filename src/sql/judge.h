@@ -163,5 +163,5 @@ void catalog_reach(struct judge *judge, const char *name, unsigned facets);
 /* The effects of a definition that uses a name with these. */
 static inline uint32_t effects_of_defining(uint32_t effects)
 {
-    return effects != 0 ? effects | SQL_CHANGES_CATALOG : 0;
+    return effects & ~(uint32_t)SQL_PRIMARY_ONLY ? effects | SQL_CHANGES_CATALOG : effects;
 }

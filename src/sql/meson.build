@@ -1,9 +1,25 @@
+sql_sources = files(
+  'begin.c',
+  'body.c',
+  'builtin.c',
+  'catalog.c',
+  'catalog_builder.c',
+  'catalog_query.c',
+  'dialect.c',
+  'graph.c',
+  'hint.c',
+  'lexer.c',
+  'query.c',
+  'scan.c',
+  'setting.c',
+  'span.c',
+  'statement.c',
+  'tree.c',
+  'verdict.c',
+)
 sql_deps = [util]
 sql = declare_dependency(
-  link_with: static_library('sql', 'body.c', 'builtin.c', 'catalog.c', 'catalog_builder.c', 'catalog_query.c',
-                            'dialect.c', 'graph.c', 'lexer.c', 'query.c', 'scan.c', 'setting.c', 'span.c',
-                            'statement.c', 'tree.c', 'verdict.c',
-                            include_directories: headers, dependencies: sql_deps),
+  link_with: static_library('sql', sql_sources, include_directories: headers, dependencies: sql_deps),
   include_directories: headers,
   dependencies: sql_deps,
 )

@@ -1,5 +1,6 @@
 /* The fingerprint is the hash of a normal form of the text. That form keeps whatever sql_judge looks at
  * without setting SQL_TEXT_MATTERS: change the two together. */
+#include "begin.h"
 #include "builtin.h"
 #include "lexer.h"
 
@@ -168,23 +169,6 @@ static bool is_time_literal(struct token string)
     return has_time_word(text);
 }
 
-static enum sql_form form_of(struct bytes text, struct sql_dialect dialect)
-{
-    struct lexer lexer = lexer_over(text, dialect);
-    struct token tokens[4];
-    for (size_t i = 0; i < COUNT_OF(tokens); i++)
-        tokens[i] = lexer_next(&lexer);
-    bool begin = token_is(&tokens[0], "begin");
-    bool noun = token_is(&tokens[1], "transaction") || (begin && token_is(&tokens[1], "work"));
-    const struct token *rest = &tokens[1 + noun];
-    rest += rest->kind == TOKEN_SEMICOLON;
-    if (rest->kind != TOKEN_END)
-        return SQL_FORM_OTHER;
-    if (begin)
-        return SQL_FORM_BEGIN;
-    return noun && token_is(&tokens[0], "start") ? SQL_FORM_START_TRANSACTION : SQL_FORM_OTHER;
-}
-
 static inline char *put_name(struct scan *scan, char *out, const struct token *name, const struct lexer *rest)
 {
     if (name->kind == TOKEN_QUOTED) {
@@ -291,8 +275,8 @@ struct sql_shape sql_scan(struct bytes text, struct sql_dialect dialect)
 
     size_t size = (size_t)(out - scan.form);
     shape.fingerprint = hash_bytes_128(scan.form, size);
-    /* The dialect, then a word of five letters, in a form no longer than that of "START TRANSACTION;". */
-    if (size >= 8 && size <= 22 && scan.form[1] == TOKEN_WORD && scan.form[2] == 5)
-        shape.form = form_of(text, dialect);
+    /* The dialect, then a word of five letters. */
+    if (size >= 8 && scan.form[1] == TOKEN_WORD && scan.form[2] == 5)
+        begin_recognise(text, dialect, &shape);
     return shape;
 }

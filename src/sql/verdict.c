@@ -170,6 +170,7 @@ void sql_describe_effects(struct buffer *out, uint32_t effects)
         {SQL_CHANGES_CATALOG, "changes the catalog"},
         {SQL_CONTROLS_TRANSACTION, "controls the transaction"},
         {SQL_BACKEND_BOUND, "depends on its backend"},
+        {SQL_PRIMARY_ONLY, "needs the primary"},
         {SQL_HAS_COMMANDS, "resets settings or uses prepared statements by name"},
     };
     const char *separator = "";

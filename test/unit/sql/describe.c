@@ -32,6 +32,8 @@ char *describe_verdict(const struct sql_verdict *verdict)
     for (size_t i = 0; i < COUNT_OF(effect_names); i++)
         if (effects & 1U << i)
             buffer_printf(&line, " %s", effect_names[i]);
+    if (effects & SQL_PRIMARY_ONLY)
+        buffer_printf(&line, " primary");
     if (verdict->setting_count > 0)
         qsort(verdict->settings, verdict->setting_count, sizeof(char *), compare_names);
     for (uint32_t i = 0; i < verdict->setting_count; i++)

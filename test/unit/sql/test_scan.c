@@ -106,6 +106,7 @@ static void plain_begins_are_recognised(void **state)
     static const struct {
         const char *text;
         enum sql_form form;
+        const char *spelling;
     } cases[] = {
         {"BEGIN", SQL_FORM_BEGIN},
         {" begin Work ; -- x", SQL_FORM_BEGIN},
@@ -113,15 +114,50 @@ static void plain_begins_are_recognised(void **state)
         {"start transaction;", SQL_FORM_START_TRANSACTION},
         {"START", SQL_FORM_OTHER},
         {"START WORK", SQL_FORM_OTHER},
-        {"BEGIN READ ONLY", SQL_FORM_OTHER},
+        {"begin read only;", SQL_FORM_BEGIN, "BEGIN READ ONLY"},
+        {"START TRANSACTION READ ONLY, ISOLATION LEVEL REPEATABLE READ NOT DEFERRABLE",
+         SQL_FORM_START_TRANSACTION, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY NOT DEFERRABLE"},
+        {"BEGIN ISOLATION LEVEL READ COMMITTED ISOLATION LEVEL READ UNCOMMITTED", SQL_FORM_BEGIN,
+         "BEGIN ISOLATION LEVEL READ UNCOMMITTED"},
+        {"BEGIN READ ONLY, READ WRITE", SQL_FORM_OTHER},
+        {"BEGIN ISOLATION LEVEL SERIALIZABLE READ ONLY", SQL_FORM_OTHER},
+        {"BEGIN, READ ONLY", SQL_FORM_OTHER},
+        {"BEGIN READ ONLY,", SQL_FORM_OTHER},
+        {"BEGIN READ ONLY READ ONLY READ ONLY READ ONLY READ ONLY READ ONLY READ ONLY READ ONLY",
+         SQL_FORM_OTHER},
         {"BEGIN; END", SQL_FORM_OTHER},
         {"BEGIN /*", SQL_FORM_OTHER},
         {"\"begin\"", SQL_FORM_OTHER},
         {"ABORT", SQL_FORM_OTHER},
         {"", SQL_FORM_OTHER},
     };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct sql_shape shape = scan(bytes_of(cases[i].text), usual);
+        if (shape.form != cases[i].form)
+            fail_msg("%s", cases[i].text);
+        assert_string_equal(sql_begin_text(shape.modes), cases[i].spelling ? cases[i].spelling : "BEGIN");
+    }
+}
+
+static void hints_are_comments(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *text;
+        bool has_hint;
+    } cases[] = {
+        {"/* pgcarpool: primary */ SELECT 1", true},
+        {"SELECT /* other */ /*pgcarpool:x,PRIMARY*/ 1", true},
+        {"SELECT 1; -- pgcarpool: primary", true},
+        {"SELECT 1 /**/ --\n--pgcarpool: primary\r\n", true},
+        {"SELECT '/* pgcarpool: primary */'", false},
+        {"SELECT $$/* pgcarpool: primary */$$, \"/* pgcarpool: primary */\"", false},
+        {"/* see pgcarpool: primary */ SELECT 1", false},
+        {"/* pgcarpool: primary_key */ SELECT 1", false},
+        {"SELECT 1 /* pgcarpool: primary", false},
+    };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        if (scan(bytes_of(cases[i].text), usual).form != cases[i].form)
+        if (sql_hint_has(sql_hint(bytes_of(cases[i].text), usual), "primary") != cases[i].has_hint)
             fail_msg("%s", cases[i].text);
 }
 
@@ -242,6 +278,7 @@ int main(void)
         cmocka_unit_test(rows_collapse_whatever_their_number),
         cmocka_unit_test(every_part_of_a_long_text_counts),
         cmocka_unit_test(plain_begins_are_recognised),
+        cmocka_unit_test(hints_are_comments),
         cmocka_unit_test(time_literals_are_noticed),
         cmocka_unit_test(equal_fingerprints_have_equal_effects),
         cmocka_unit_test(text_may_be_cut_anywhere),

@@ -73,7 +73,7 @@ static void writes_show_however_they_hide(void **state)
     expect("SELECT '\\'; DELETE FROM t --'", "writes");
     expect("SELECT 1 --\r; DELETE FROM t", "writes");
     expect("EXPLAIN ANALYZE VERBOSE INSERT INTO t VALUES (1)", "writes");
-    expect("SELECT pg_advisory_xact_lock(3), txid_current()", "writes");
+    expect("SELECT pg_advisory_xact_lock(3), txid_current()", "writes primary");
     expect("COPY t (a) FROM STDIN", "writes");
     expect("COPY t TO '/file'", "writes");
     expect("SELECT \"nextval\" ('s')", "writes advances");
