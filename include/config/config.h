@@ -15,6 +15,23 @@
 #define CONFIG_MAX_SECRET 2047
 #define CONFIG_MAX_HOSTS 64
 
+struct cluster_member {
+    char *name;
+    int port;
+    unsigned weight;
+};
+
+struct cluster_members {
+    size_t count;
+    struct cluster_member *items;
+};
+
+/* Where an entry was written. */
+struct config_origin {
+    char *file;
+    size_t line;
+};
+
 /* Each of the next four structures has a field for every row of its table, and under `has` a flag of the
  * same name that tells whether the configuration gave a value. A field without value or default is zero. */
 #define CONFIG_FIELD(name, type, ...) CONFIG_TYPE_##type name;
@@ -32,8 +49,9 @@ struct config_settings {
     } has;
 };
 
-/* `dbname` is NULL only in the fallback entry, where it means the name that the client asked for. `host`
- * NULL means the Unix socket in unix_socket_dir. `password` is set only along with `user`. */
+/* `dbname` is NULL only in the fallback entry, where it means the name that the client asked for. With
+ * neither `host` nor `cluster`, the server is at the Unix socket in unix_socket_dir. `password` is set only
+ * along with `user`. */
 struct config_database {
     char *name;
 #define KEY CONFIG_FIELD
@@ -44,7 +62,9 @@ struct config_database {
 #include "config/database_keys.def"
 #undef KEY
     } has;
-    struct name_list hosts; /* the parts of `host` */
+    struct name_list hosts;         /* the parts of `host` */
+    struct cluster_members members; /* the parts of `cluster` */
+    struct config_origin origin;
     UT_hash_handle hh;
 };
 
@@ -83,6 +103,8 @@ struct config {
     bool mostly_scram_secrets;        /* so an unknown user has to look like one with such a secret */
     bool mostly_plain_secrets;        /* likewise */
     const struct ldap_options *ldap;  /* from auth_ldap_options, or NULL */
+    struct config_rule *rules;        /* in the order of the file; see config/rules.h */
+    size_t rule_count;
 
     /* Private: use the functions below. */
     struct config_database *databases;
@@ -90,9 +112,10 @@ struct config {
     struct config_peer *peers;
     struct user_list *user_list;
     struct hba_rules *hba;
+    bool has_rejections;
     char *shown_ldap_options;
     const struct config_database *url_login; /* the entry whose user may log in with its password */
-    const struct config *loaded; /* after SET: the owner of the fallback, the databases and the users */
+    const struct config *loaded; /* after SET: the owner of the databases, the users and the rules */
     atomic_uint references;
 };
 
@@ -173,12 +196,31 @@ struct auth_source {
     const char *dbname;
 };
 
+struct routing {
+    enum read_routing read_routing;
+    enum read_consistency read_consistency;
+    uint64_t max_replica_lag;
+    uint64_t replica_wait;
+};
+
+/* For an entry with a cluster or a budget, only `password` may be NULL, and neither time is 0. */
+struct monitoring {
+    const char *user;
+    const char *password; /* in plain text */
+    const char *dbname;
+    uint64_t interval;
+    uint64_t timeout;
+    struct connection_budget budget;
+};
+
 /* `pool_user` is the forced user if there is one. A NULL database or name has no entry. */
 struct pool_limits config_pool_limits(const struct config *config, const struct config_database *database,
                                       const char *pool_user);
 struct client_limits config_client_limits(const struct config *config, const struct config_database *database,
                                           const char *login_name);
 struct auth_source config_auth_source(const struct config *config, const struct config_database *database);
+struct routing config_routing(const struct config *config, const struct config_database *database);
+struct monitoring config_monitoring(const struct config *config, const struct config_database *database);
 /* Whether server connections opened for one entry are right for the other. */
 bool config_same_target(const struct config_database *before, const struct config_database *after);
 /* Likewise for the TLS settings of two snapshots. The contents of their files do not count. */

@@ -49,6 +49,22 @@ enum load_balance {
     BALANCE_DISABLE,
 };
 
+enum read_routing {
+    READS_ON_PRIMARY,
+    READS_ON_REPLICAS,
+};
+
+enum read_consistency {
+    CONSISTENCY_GLOBAL,
+    CONSISTENCY_CLIENT,
+    CONSISTENCY_EVENTUAL,
+};
+
+struct connection_budget {
+    int amount;      /* 0 = off */
+    bool is_percent; /* of the server's max_connections */
+};
+
 struct name_list {
     char **names;
     size_t count;
@@ -59,9 +75,10 @@ struct name_list {
 #define CONFIG_TYPE_COUNT int
 #define CONFIG_TYPE_FILE_MODE int
 #define CONFIG_TYPE_DURATION uint64_t /* microseconds */
-#define CONFIG_TYPE_TEXT char *       /* NULL when empty, like the next three */
+#define CONFIG_TYPE_TEXT char *       /* NULL when empty, like the next four */
 #define CONFIG_TYPE_SQL char *
 #define CONFIG_TYPE_HOST char *
+#define CONFIG_TYPE_CLUSTER char *
 #define CONFIG_TYPE_SECRET char *
 #define CONFIG_TYPE_LIST struct name_list
 #define CONFIG_TYPE_POOL_MODE enum pool_mode
@@ -69,6 +86,9 @@ struct name_list {
 #define CONFIG_TYPE_SSLMODE enum sslmode
 #define CONFIG_TYPE_BINDING enum channel_binding
 #define CONFIG_TYPE_BALANCE enum load_balance
+#define CONFIG_TYPE_ROUTING enum read_routing
+#define CONFIG_TYPE_CONSISTENCY enum read_consistency
+#define CONFIG_TYPE_BUDGET struct connection_budget
 
 const char *pool_mode_name(enum pool_mode mode);
 const char *auth_type_name(enum auth_type type);

@@ -7,6 +7,7 @@
 
 #include "hba_rules.h"
 #include "ldap_reader.h"
+#include "rule_reader.h"
 #include "snapshot.h"
 #include "text.h"
 #include "user_list.h"
@@ -49,6 +50,7 @@ enum section builder_section(struct builder *builder, struct place place, const 
     } sections[] = {
         {"pgbouncer", SECTION_SETTINGS},  {"pgcarpool", SECTION_SETTINGS}, {"settings", SECTION_SETTINGS},
         {"databases", SECTION_DATABASES}, {"users", SECTION_USERS},        {"peers", SECTION_PEERS},
+        {"rules", SECTION_RULES},
     };
     struct nearest nearest = {.word = name};
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
@@ -87,6 +89,13 @@ struct place builder_place_of(const struct builder *builder, const char *name)
 {
     struct place place = builder->places[key_find(&setting_keys, name) - setting_keys.keys];
     return place.file != NULL ? place : builder->source;
+}
+
+struct place builder_place_at(const struct builder *builder, const struct config_origin *origin)
+{
+    if (builder->config->loaded != NULL)
+        return builder->source;
+    return (struct place){builder->source.diagnostics, origin->file, origin->line};
 }
 
 static void keep_fixed_settings(struct builder *builder, const struct config_settings *running)
@@ -132,7 +141,7 @@ static void read_ldap_setting(const struct builder *builder)
         report_error(place, "auth_ldap_options has only separators");
 }
 
-static void read_rules(const struct builder *builder)
+static void read_hba_rules(const struct builder *builder)
 {
     const struct config_settings *settings = &builder->config->settings;
     if (settings->auth_type == AUTH_HBA && settings->auth_hba_file != NULL)
@@ -166,9 +175,11 @@ struct config *builder_finish(struct builder *builder, const struct config *runn
                               enum config_auth_file auth_file)
 {
     settle(builder);
+    if (!builder_failed(builder))
+        rules_settle(builder, running);
     bool nobody_to_lose = running != NULL && user_list_is_empty(running->user_list);
     user_list_read(builder, nobody_to_lose ? AUTH_FILE_MAY_BE_MISSING : auth_file);
-    read_rules(builder);
+    read_hba_rules(builder);
     if (!builder_failed(builder)) {
         if (running != NULL)
             keep_fixed_settings(builder, &running->settings);
@@ -191,7 +202,7 @@ struct config *builder_finish_derived(struct builder *builder, const struct conf
     else
         user_list_share(config, running);
     if (is_one_of(changed, "auth_type auth_hba_file auth_ident_file auth_ldap_options"))
-        read_rules(builder);
+        read_hba_rules(builder);
     else
         config->hba = hba_rules_retain(running->hba);
     if (!builder_failed(builder) && strncasecmp(changed, "auth_", strlen("auth_")) == 0)

@@ -8,6 +8,7 @@ enum section {
     SECTION_DATABASES,
     SECTION_USERS,
     SECTION_PEERS,
+    SECTION_RULES,
     SECTION_UNKNOWN,
 };
 
@@ -19,7 +20,7 @@ struct builder {
     bool has_settings_section;
 };
 
-/* A database, a user or a peer that is being read. */
+/* A database, a user, a peer or a rule that is being read. */
 struct entry {
     const struct key_table *keys;
     void *record;
@@ -48,6 +49,8 @@ const struct key *builder_set(struct builder *builder, struct place place, const
 void builder_set_unless_given(struct builder *builder, const char *name, const char *value);
 /* Where the named setting was given, or else the source. */
 struct place builder_place_of(const struct builder *builder, const char *name);
+/* Where an entry was written, or the source if that only changes a setting. */
+struct place builder_place_at(const struct builder *builder, const struct config_origin *origin);
 
 /* Starts an entry in any section but the settings. Returns false if its contents are to be skipped. */
 bool entry_start(struct entry *entry, struct builder *builder, enum section section, struct place place,
@@ -61,7 +64,7 @@ void read_ini(struct builder *builder);
 void read_yaml(struct builder *builder);
 
 bool auth_type_is_built(enum auth_type type);
-/* Reports settings that contradict each other. */
+/* Reports settings and database keys that contradict each other. */
 void check_settings(const struct builder *builder);
 /* For a snapshot that is otherwise finished. */
 void warn_of_dead_ends(const struct builder *builder);

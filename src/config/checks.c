@@ -1,5 +1,7 @@
 /* Settings that are valid alone, but not together. */
 #include "hba_rules.h"
+#include "snapshot.h"
+#include "text.h"
 #include "user_list.h"
 
 bool auth_type_is_built(enum auth_type type)
@@ -32,6 +34,43 @@ static const char *needed_for_auth_type(const struct config_settings *settings)
     return type == AUTH_LDAP && settings->auth_ldap_options == NULL ? "auth_ldap_options" : NULL;
 }
 
+static void refuse_keys(const struct config_database *database, struct place place, const char *names,
+                        const char *reason)
+{
+    for (const struct key *key = database_keys.keys; key < database_keys.keys + database_keys.count; key++) {
+        if (*key_flag(key, database) && is_one_of(key->name, names))
+            report_error(place, "%s has no effect in database \"%s\", which has %s", key->name,
+                         database->name, reason);
+    }
+}
+
+static void check_monitoring(const struct builder *builder, const struct config_database *database)
+{
+    struct place place = builder_place_at(builder, &database->origin);
+    struct monitoring monitoring = config_monitoring(builder->config, database);
+    bool has_budget = monitoring.budget.amount > 0;
+    if (database->cluster != NULL)
+        refuse_keys(database, place, "load_balance_hosts", "a cluster");
+    else
+        refuse_keys(database, place, "read_routing read_consistency max_replica_lag replica_wait",
+                    "no cluster");
+    if (database->cluster == NULL && !has_budget) {
+        refuse_keys(database, place,
+                    "monitor_user monitor_password monitor_dbname monitor_interval monitor_timeout",
+                    "neither a cluster nor a connection_budget");
+    } else if (database->hosts.count > 1 && has_budget) {
+        report_error(place, "database \"%s\" has a list of hosts, so it needs connection_budget=off",
+                     database->name);
+    } else if (monitoring.user == NULL || monitoring.dbname == NULL) {
+        report_error(place, "database \"%s\" needs %s for its %s", database->name,
+                     monitoring.user == NULL ? "monitor_user" : "monitor_dbname",
+                     database->cluster != NULL ? "cluster" : "connection_budget");
+    } else if (monitoring.interval == 0 || monitoring.timeout == 0) {
+        report_error(place, "database \"%s\" needs a %s above 0", database->name,
+                     monitoring.interval == 0 ? "monitor_interval" : "monitor_timeout");
+    }
+}
+
 void check_settings(const struct builder *builder)
 {
     const struct config_settings *settings = &builder->config->settings;
@@ -42,12 +81,15 @@ void check_settings(const struct builder *builder)
     if (settings->auth_dbname != NULL && config_is_console(settings->auth_dbname))
         report_error(builder_place_of(builder, "auth_dbname"),
                      "cannot use the reserved \"%s\" database as an auth_dbname", settings->auth_dbname);
+    for (const struct config_database *database = NULL;
+         (database = snapshot_next_entry(builder->config, database));)
+        check_monitoring(builder, database);
 }
 
 static void warn_if_unusable(const struct builder *builder, const struct config_database *database)
 {
     const struct config *config = builder->config;
-    if (database->host == NULL && config->settings.unix_socket_dir == NULL)
+    if (database->host == NULL && database->cluster == NULL && config->settings.unix_socket_dir == NULL)
         report_warning(builder_place_of(builder, "unix_socket_dir"),
                        "database \"%s\" cannot be reached: it has no host, and unix_socket_dir is empty",
                        database->name);
@@ -84,14 +126,9 @@ void warn_of_dead_ends(const struct builder *builder)
 {
     const struct config *config = builder->config;
     bool has_auth_user = config->settings.auth_user != NULL;
-    for (const struct config_database *database = NULL;
-         (database = config_next_database(config, database));) {
+    for (const struct config_database *database = NULL; (database = snapshot_next_entry(config, database));) {
         warn_if_unusable(builder, database);
         has_auth_user |= database->auth_user != NULL;
-    }
-    if (config->fallback != NULL) {
-        warn_if_unusable(builder, config->fallback);
-        has_auth_user |= config->fallback->auth_user != NULL;
     }
 
     if (config->hba != NULL && config->hba->count == 0)

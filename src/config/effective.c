@@ -1,6 +1,7 @@
 /* What is in force once entries and global settings are taken together. */
 #include <string.h>
 
+#include "user_list.h"
 #include "value.h"
 
 static const struct config_database no_database;
@@ -68,6 +69,42 @@ struct auth_source config_auth_source(const struct config *config, const struct 
         .user = IF_GIVEN(database, auth_user, global->auth_user),
         .query = IF_GIVEN(database, auth_query, global->auth_query),
         .dbname = IF_GIVEN(database, auth_dbname, global->auth_dbname),
+    };
+}
+
+struct routing config_routing(const struct config *config, const struct config_database *database)
+{
+    const struct config_settings *global = &config->settings;
+    return (struct routing){
+        .read_routing = IF_GIVEN(database, read_routing, global->read_routing),
+        .read_consistency = IF_GIVEN(database, read_consistency, global->read_consistency),
+        .max_replica_lag = IF_GIVEN(database, max_replica_lag, global->max_replica_lag),
+        .replica_wait = IF_GIVEN(database, replica_wait, global->replica_wait),
+    };
+}
+
+static const char *monitor_password(const struct config *config, const struct config_database *database,
+                                    const char *user)
+{
+    if (database->monitor_password != NULL || user == NULL)
+        return database->monitor_password;
+    bool is_forced = database->password != NULL && strcmp(user, database->user) == 0;
+    const char *secret = is_forced ? database->password : config_secret(config, user);
+    return secret != NULL && is_plain_secret(secret) ? secret : NULL;
+}
+
+struct monitoring config_monitoring(const struct config *config, const struct config_database *database)
+{
+    const struct config_settings *global = &config->settings;
+    const char *user =
+        IF_GIVEN(database, monitor_user, global->monitor_user ? global->monitor_user : database->user);
+    return (struct monitoring){
+        .user = user,
+        .password = monitor_password(config, database, user),
+        .dbname = IF_GIVEN(database, monitor_dbname, global->monitor_dbname),
+        .interval = IF_GIVEN(database, monitor_interval, global->monitor_interval),
+        .timeout = IF_GIVEN(database, monitor_timeout, global->monitor_timeout),
+        .budget = IF_GIVEN(database, connection_budget, global->connection_budget),
     };
 }
 

@@ -1,13 +1,14 @@
-/* An entry of the databases, the users or the peers. */
+/* An entry of the databases, the users, the peers or the rules. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "builder.h"
+#include "members.h"
 #include "name_list.h"
+#include "rule_reader.h"
 #include "snapshot.h"
 #include "text.h"
 
-#define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 #define QUOTING_HINT "a value with blanks goes in single quotes"
 
 static void start_peer(struct entry *entry, struct builder *builder, struct place place, const char *name)
@@ -27,6 +28,10 @@ bool entry_start(struct entry *entry, struct builder *builder, enum section sect
     if (section == SECTION_PEERS) {
         start_peer(entry, builder, place, name);
         return true;
+    }
+    if (section == SECTION_RULES) {
+        *entry = (struct entry){&rule_keys, rule_add(builder->config, place, name), place, false};
+        return entry->record != NULL;
     }
     if (section != SECTION_DATABASES && section != SECTION_USERS)
         return false;
@@ -65,7 +70,7 @@ void entry_set(struct entry *entry, struct place place, const char *name, const 
 /* Blanks may follow `=`, so in `dbname= password=x` the name of the database would be the password. */
 static bool starts_pair(const struct key_table *keys, char *text)
 {
-    char *end = text + strspn(text, KEY_CHARACTERS);
+    char *end = text + strspn(text, WORD_CHARACTERS);
     if (*skip_blanks(end) != '=')
         return false;
     char after = *end;
@@ -95,7 +100,7 @@ static const char *take_value(const struct key_table *keys, char **cursor)
 static const char *take_key(char **cursor)
 {
     char *name = *cursor;
-    char *end = name + strspn(name, KEY_CHARACTERS);
+    char *end = name + strspn(name, WORD_CHARACTERS);
     char *equals = skip_blanks(end);
     if (end == name || *equals != '=') {
         *cursor = name + strcspn(name, BLANKS);
@@ -134,8 +139,27 @@ void entry_set_pairs(struct entry *entry, struct place place, char *pairs)
     }
 }
 
+static void finish_cluster(struct config_database *database, struct place place)
+{
+    struct cluster_members *members = &database->members;
+    *members = members_parse(database->cluster, database->port);
+    free(database->cluster);
+    database->cluster = members_format(members);
+    for (const struct cluster_member *member = members->items; member < members->items + members->count;
+         member++) {
+        if (members_find(members, member->name, member->port) != member)
+            report_error(place, "cluster has host \"%s\" with port %d twice", quotable(member->name),
+                         member->port);
+    }
+    if (database->host != NULL)
+        report_error(place, "an entry has either host or cluster, not both");
+}
+
 static void finish_database(struct config_database *database, struct place place)
 {
+    database->origin = (struct config_origin){xstrdup(place.file), place.line};
+    if (database->cluster != NULL)
+        finish_cluster(database, place);
     if (database->host != NULL)
         name_list_split_at_commas(&database->hosts, database->host);
     if (database->password != NULL && database->user == NULL) {
@@ -158,4 +182,6 @@ void entry_finish(struct entry *entry)
         finish_database(entry->record, entry->place);
     else if (entry->keys == &peer_keys)
         finish_peer(entry->record, entry->place);
+    else if (entry->keys == &rule_keys)
+        rule_finish(entry->record, entry->place);
 }

@@ -4,24 +4,20 @@
 #include <limits.h>
 #include <string.h>
 
+#include "config/rules.h"
 #include "text.h"
 #include "value.h"
 
 #define NO_EFFECT "No effect: "
 #define ANY INT_MAX
-#define KEY(name_, type_, default_, least_, most_, applies_, help_) \
-    {.name = #name_,                                                \
-     .default_text = (default_),                                    \
-     .help = (help_),                                               \
-     .offset = offsetof(RECORD, name_),                             \
-     .flag_offset = offsetof(RECORD, has.name_),                    \
-     .type = TYPE_##type_,                                          \
-     .applies = APPLIES_##applies_,                                 \
-     .least = (least_),                                             \
-     .most = (most_),                                               \
-     .is_global = _Generic((RECORD *)NULL, struct config_settings * \
-                           : true, default                          \
-                           : false)},
+#define COLUMNS(name_, type_, default_, least_, most_, applies_, help_)                              \
+    .name = #name_, .default_text = (default_), .help = (help_), .offset = offsetof(RECORD, name_),  \
+    .flag_offset = offsetof(RECORD, has.name_), .type = TYPE_##type_, .applies = APPLIES_##applies_, \
+    .least = (least_), .most = (most_),                                                              \
+    .is_global = __builtin_types_compatible_p(RECORD, struct config_settings)
+#define KEY(...) {COLUMNS(__VA_ARGS__)},
+#define CONDITION KEY
+#define ACTION(...) {COLUMNS(__VA_ARGS__), .is_action = true},
 
 static const struct key settings[] = {
 #define RECORD struct config_settings
@@ -47,10 +43,17 @@ static const struct key peer[] = {
 #undef RECORD
 };
 
+static const struct key rule[] = {
+#define RECORD struct config_rule
+#include "config/rule_keys.def"
+#undef RECORD
+};
+
 const struct key_table setting_keys = {"setting", "pgbouncer", settings, COUNT_OF(settings)};
 const struct key_table database_keys = {"database key", "databases", database, COUNT_OF(database)};
 const struct key_table user_keys = {"user key", "users", user, COUNT_OF(user)};
 const struct key_table peer_keys = {"peer key", "peers", peer, COUNT_OF(peer)};
+const struct key_table rule_keys = {"rule key", "rules", rule, COUNT_OF(rule)};
 
 const struct key *key_find(const struct key_table *table, const char *name)
 {

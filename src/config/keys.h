@@ -1,4 +1,4 @@
-/* The tables as data, and the records (settings, a database, a user, a peer) that they describe. */
+/* The tables as data, and the records (settings, a database, a user, a peer, a rule) that they describe. */
 #pragma once
 
 #include "config/config.h"
@@ -12,12 +12,16 @@ enum value_type {
     TYPE_TEXT,
     TYPE_SQL,
     TYPE_HOST,
+    TYPE_CLUSTER,
     TYPE_SECRET,
     TYPE_LIST,
+    TYPE_BUDGET,
     TYPE_POOL_MODE,
     TYPE_AUTH_TYPE,
     TYPE_SSLMODE,
     TYPE_BINDING,
+    TYPE_ROUTING,
+    TYPE_CONSISTENCY,
     TYPE_BALANCE,
 };
 
@@ -38,6 +42,7 @@ struct key {
     int least;
     int most;
     bool is_global;
+    bool is_action; /* of a rule */
 };
 
 struct key_table {
@@ -51,6 +56,7 @@ extern const struct key_table setting_keys;
 extern const struct key_table database_keys;
 extern const struct key_table user_keys;
 extern const struct key_table peer_keys;
+extern const struct key_table rule_keys;
 
 /* Ignores letter case. NULL if the table has no such row. */
 const struct key *key_find(const struct key_table *table, const char *name);

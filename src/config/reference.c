@@ -52,4 +52,10 @@ void config_write_reference(FILE *out)
           "process\nitself is allowed, so that all can share a file.\n\n",
           out);
     write_keys(out, &peer_keys);
+
+    fputs("\n## Rule keys\n\n"
+          "Of the entries under `rules`, the first whose conditions all hold applies; see "
+          "[Rules](rules.md).\n\n",
+          out);
+    write_keys(out, &rule_keys);
 }

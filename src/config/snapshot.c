@@ -5,7 +5,9 @@
 
 #include "hba_rules.h"
 #include "ldap_reader.h"
+#include "members.h"
 #include "name_list.h"
+#include "rule_reader.h"
 #include "user_list.h"
 #include "value.h"
 
@@ -15,6 +17,8 @@ static void free_database(struct config_database *database)
         return;
     record_free_fields(&database_keys, database);
     name_list_free(&database->hosts);
+    members_free(&database->members);
+    free(database->origin.file);
     free(database->name);
     free(database);
 }
@@ -89,6 +93,9 @@ struct config *snapshot_derive(const struct config *running)
     config->fallback = running->fallback;
     config->databases = running->databases;
     config->users = running->users;
+    config->rules = running->rules;
+    config->rule_count = running->rule_count;
+    config->has_rejections = running->has_rejections;
     config->url_login = running->url_login;
     /* A peer's pool_size depends on the settings. */
     for (const struct config_peer *peer = running->peers; peer != NULL; peer = peer->hh.next)
@@ -128,6 +135,7 @@ static void snapshot_free(struct config *config)
         FREE_ENTRIES(config->databases, free_database);
         FREE_ENTRIES(config->users, free_user);
         free_database(config->fallback);
+        rules_free(config);
     }
     record_free_fields(&setting_keys, &config->settings);
     free(config);
@@ -188,6 +196,15 @@ const struct config_database *config_next_database(const struct config *config,
                                                    const struct config_database *previous)
 {
     return previous != NULL ? previous->hh.next : config->databases;
+}
+
+const struct config_database *snapshot_next_entry(const struct config *config,
+                                                  const struct config_database *previous)
+{
+    if (previous != NULL && previous == config->fallback)
+        return NULL;
+    const struct config_database *next = config_next_database(config, previous);
+    return next != NULL ? next : config->fallback;
 }
 
 bool config_row(const struct config *config, size_t index, struct config_row *row)

@@ -12,6 +12,9 @@ struct config_database *snapshot_add_database(struct config *config, const char 
 struct config_user *snapshot_add_user(struct config *config, const char *name);
 struct config_peer *snapshot_add_peer(struct config *config, int id);
 void snapshot_finish(struct config *config);
+/* Like config_next_database, with the fallback entry last. */
+const struct config_database *snapshot_next_entry(const struct config *config,
+                                                  const struct config_database *previous);
 
 /* For the parts of a snapshot. */
 

@@ -6,6 +6,7 @@
 #define STRING_OF(text) #text
 #define TEXT_OF(macro) STRING_OF(macro)
 #define BLANKS " \t\r\n\f\v"
+#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 #define MAX_FILE_MIB 64
 #define MAX_FILE_SIZE ((size_t)MAX_FILE_MIB << 20)
 #define MAX_INCLUDE_DEPTH 10

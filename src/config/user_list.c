@@ -101,15 +101,23 @@ static bool is_md5(const char *secret)
     return strspn(digits, "0123456789abcdef") == MD5_DIGITS && digits[MD5_DIGITS] == '\0';
 }
 
+static bool is_scram(const char *secret)
+{
+    return strncmp(secret, SCRAM_PREFIX, strlen(SCRAM_PREFIX)) == 0;
+}
+
+bool is_plain_secret(const char *secret)
+{
+    return *secret != '\0' && !is_scram(secret) && !is_md5(secret);
+}
+
 static void survey_secrets(struct config *config, const struct user_list *list)
 {
     size_t scram = 0;
     size_t plain = 0;
     for (const struct listed_user *user = list->index; user != NULL; user = user->hh.next) {
-        if (strncmp(user->secret, SCRAM_PREFIX, strlen(SCRAM_PREFIX)) == 0)
-            scram++;
-        else if (*user->secret != '\0' && !is_md5(user->secret))
-            plain++;
+        scram += is_scram(user->secret);
+        plain += is_plain_secret(user->secret);
     }
     config->mostly_scram_secrets = 2 * scram > HASH_COUNT(list->index);
     config->mostly_plain_secrets = 2 * plain > HASH_COUNT(list->index);
@@ -159,7 +167,7 @@ bool user_list_is_empty(const struct user_list *list)
 
 const char *config_secret(const struct config *config, const char *name)
 {
-    const struct listed_user *user = find(config->user_list, name);
+    const struct listed_user *user = config->user_list != NULL ? find(config->user_list, name) : NULL;
     return user != NULL ? user->secret : NULL;
 }
 

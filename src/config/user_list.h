@@ -13,3 +13,5 @@ void user_list_release(struct user_list *list);
 /* The auth_file that is in use, or NULL. */
 const char *user_list_path(const struct config_settings *settings);
 bool user_list_is_empty(const struct user_list *list);
+/* Whether it is a password, and neither empty nor a hash of one. */
+bool is_plain_secret(const char *secret);

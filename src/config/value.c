@@ -1,11 +1,11 @@
 #include "value.h"
 
 #include <assert.h>
-#include <ctype.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "members.h"
 #include "name_list.h"
 #include "text.h"
 #include "util/buffer.h"
@@ -55,6 +55,17 @@ static const char *const balances[] = {
     [BALANCE_DISABLE] = "disable",
 };
 
+static const char *const routings[] = {
+    [READS_ON_PRIMARY] = "primary",
+    [READS_ON_REPLICAS] = "replicas",
+};
+
+static const char *const consistencies[] = {
+    [CONSISTENCY_GLOBAL] = "global",
+    [CONSISTENCY_CLIENT] = "client",
+    [CONSISTENCY_EVENTUAL] = "eventual",
+};
+
 /* NULL if the type is not an enum. */
 static const struct choices *choices_of(const struct key *key)
 {
@@ -63,6 +74,8 @@ static const struct choices *choices_of(const struct key *key)
         [TYPE_AUTH_TYPE] = {auth_types, AUTH_PEER},
         [TYPE_SSLMODE] = {sslmodes, COUNT_OF(sslmodes)},
         [TYPE_BINDING] = {bindings, COUNT_OF(bindings)},
+        [TYPE_ROUTING] = {routings, COUNT_OF(routings)},
+        [TYPE_CONSISTENCY] = {consistencies, COUNT_OF(consistencies)},
         [TYPE_BALANCE] = {balances, COUNT_OF(balances)},
     };
     return by_type[key->type].names != NULL ? &by_type[key->type] : NULL;
@@ -91,7 +104,7 @@ const char *load_balance_name(enum load_balance balance)
 bool value_is_string(const struct key *key)
 {
     return key->type == TYPE_TEXT || key->type == TYPE_SQL || key->type == TYPE_HOST ||
-           key->type == TYPE_SECRET;
+           key->type == TYPE_CLUSTER || key->type == TYPE_SECRET;
 }
 
 static char *describe_choices(const struct choices *choices)
@@ -126,6 +139,8 @@ char *value_describe(const struct key *key)
         return describe_range(key, "seconds");
     case TYPE_LIST:
         return xstrdup("a list");
+    case TYPE_BUDGET:
+        return xstrdup("off, a whole number, or a share from 1% to 100%");
     case TYPE_SQL:
         return xstrdup("SQL");
     default:
@@ -263,31 +278,21 @@ static bool parse_choice(const struct key *key, int *field, struct place place, 
     return refuse(key, place, text, nearest.hint);
 }
 
-static const char *host_problem(const char *host)
+static bool parse_budget(const struct key *key, struct connection_budget *field, struct place place,
+                         const char *text)
 {
-    if (*host == '\0')
-        return "a host in the list is empty";
-    if (*host == '/' || *host == '@')
-        return NULL;
-    for (const char *c = host; *c != '\0'; c++) {
-        if (!isalnum((unsigned char)*c) && strchr(".-_:%", *c) == NULL)
-            return "expected an address, a host name, /directory or @name";
+    if (is_one_of(text, "off false no")) {
+        *field = (struct connection_budget){0};
+        return true;
     }
-    /* An IPv6 address has at least two colons. */
-    const char *colon = strchr(host, ':');
-    return colon != NULL && colon == strrchr(host, ':') ? "the port goes in its own key, port" : NULL;
-}
-
-static const char *hosts_problem(const char *text)
-{
-    struct name_list hosts = {0};
-    name_list_split_at_commas(&hosts, text);
-    const char *problem =
-        hosts.count > CONFIG_MAX_HOSTS ? "a list may have at most " TEXT_OF(CONFIG_MAX_HOSTS) " hosts" : NULL;
-    for (size_t i = 0; i < hosts.count && problem == NULL; i++)
-        problem = host_problem(hosts.names[i]);
-    name_list_free(&hosts);
-    return problem;
+    char *end;
+    long long amount = strtoll(text, &end, 10);
+    bool is_percent = strcmp(skip_blanks(end), "%") == 0;
+    if (end == text ||
+        (is_percent ? amount < 1 || amount > 100 : *end != '\0' || amount < 0 || amount > INT_MAX))
+        return refuse(key, place, text, "");
+    *field = (struct connection_budget){(int)amount, is_percent};
+    return true;
 }
 
 /* No message here shows the text, which may be a password or have swallowed one. */
@@ -295,7 +300,9 @@ static bool parse_string(const struct key *key, char **field, struct place place
 {
     if (strlen(text) > (size_t)key->most)
         return refuse(key, place, "...", "");
-    const char *problem = key->type == TYPE_HOST ? hosts_problem(text) : NULL;
+    const char *problem = key->type == TYPE_HOST      ? hosts_problem(text)
+                          : key->type == TYPE_CLUSTER ? members_problem(text)
+                                                      : NULL;
     if (problem != NULL)
         return report_invalid(key, place, "...", problem);
     value_free(key, field);
@@ -322,9 +329,17 @@ bool value_parse(const struct key *key, void *field, struct place place, const c
         return parse_duration(key, field, place, text);
     case TYPE_LIST:
         return parse_list(key, field, place, text);
+    case TYPE_BUDGET:
+        return parse_budget(key, field, place, text);
     default:
         return parse_integer(key, field, place, text);
     }
+}
+
+static const char *format_budget(const struct connection_budget *budget, char scratch[VALUE_SCRATCH_SIZE])
+{
+    snprintf(scratch, VALUE_SCRATCH_SIZE, "%d%s", budget->amount, budget->is_percent ? "%" : "");
+    return budget->amount > 0 ? scratch : "off";
 }
 
 const char *value_format(const struct key *key, const void *field, char scratch[VALUE_SCRATCH_SIZE])
@@ -341,6 +356,8 @@ const char *value_format(const struct key *key, const void *field, char scratch[
         return scratch;
     case TYPE_LIST:
         return ((const struct name_list *)field)->text;
+    case TYPE_BUDGET:
+        return format_budget(field, scratch);
     default:
         snprintf(scratch, VALUE_SCRATCH_SIZE, "%d", *(const int *)field);
         return scratch;
@@ -351,6 +368,8 @@ static size_t scalar_size(const struct key *key)
 {
     if (key->type == TYPE_BOOL)
         return sizeof(bool);
+    if (key->type == TYPE_BUDGET)
+        return sizeof(struct connection_budget);
     return key->type == TYPE_DURATION ? sizeof(uint64_t) : sizeof(int);
 }
 
@@ -358,6 +377,10 @@ bool value_equal(const struct key *key, const void *a, const void *b)
 {
     if (key->type == TYPE_LIST)
         return name_list_equal(a, b);
+    if (key->type == TYPE_BUDGET) {
+        const struct connection_budget *first = a, *second = b;
+        return first->amount == second->amount && first->is_percent == second->is_percent;
+    }
     if (!value_is_string(key))
         return memcmp(a, b, scalar_size(key)) == 0;
     const char *first = *(char *const *)a;

@@ -146,7 +146,13 @@ static void read_setting(struct walk *walk, struct place place, const char *name
 static void read_entry_key(struct walk *walk, struct place place, const char *name, const yaml_node_t *value)
 {
     const struct key *key = key_find(walk->entry.keys, name);
-    if (key != NULL && key->type == TYPE_HOST && value->type == YAML_SEQUENCE_NODE) {
+    if (key != NULL && key->type == TYPE_LIST && value->type == YAML_SEQUENCE_NODE) {
+        record_set(walk->entry.keys, walk->entry.record, place, name, "");
+        *(struct name_list *)key_field(key, walk->entry.record) = read_names(walk, value);
+        return;
+    }
+    if (key != NULL && (key->type == TYPE_HOST || key->type == TYPE_CLUSTER) &&
+        value->type == YAML_SEQUENCE_NODE) {
         struct name_list hosts = read_names(walk, value);
         entry_set(&walk->entry, place, name, hosts.count > 0 ? hosts.text : "");
         name_list_free(&hosts);
