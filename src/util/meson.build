@@ -1,7 +1,7 @@
 util_deps = [threads, libxxhash, libcrypto, libsystemd]
 util = declare_dependency(
   link_with: static_library('util', 'alloc.c', 'buffer.c', 'hash.c', 'intern.c', 'log.c', 'random.c', 'roster.c',
-                            include_directories: headers, dependencies: util_deps),
+                            'utf8.c', include_directories: headers, dependencies: util_deps),
   include_directories: headers,
   dependencies: util_deps,
 )

@@ -1,4 +1,4 @@
-foreach subject : ['containers', 'intern', 'log']
+foreach subject : ['containers', 'intern', 'log', 'utf8']
   test('util_' + subject, executable('test_' + subject, 'test_' + subject + '.c', dependencies: [util, cmocka],
                                      c_args: '-Wno-unused-parameter'))
 endforeach
