@@ -173,6 +173,28 @@ static void show_memory(struct table *table)
     write_fixed_cache(table, "server_prepared_statement_cache", sizeof(struct copy), has.statements);
 }
 
+struct worker_load {
+    unsigned worker;
+    uint32_t clients, servers;
+};
+
+static void measure_load(void *context)
+{
+    struct worker_load *load = context;
+    load->clients = client_rosters[load->worker].count;
+    load->servers = server_rosters[load->worker].count;
+}
+
+static void show_workers(struct table *table)
+{
+    for (struct worker_load load = {0}; load.worker < worker_count; load.worker++) {
+        worker_visit(load.worker, measure_load, &load);
+        cell_number(table, load.worker);
+        cell_number(table, load.clients);
+        cell_number(table, load.servers);
+    }
+}
+
 static void write_host(void *table, const char *name, long long ttl_seconds, const char *addresses)
 {
     cell_text(table, name);
@@ -211,6 +233,7 @@ const struct topic process_topics[] = {
     {"MEM", "name size:i used:i free:i memtotal:i", show_memory},
     {"DNS_HOSTS", "hostname ttl:q addrs", show_hosts},
     {"DNS_ZONES", "zonename serial:q count:i", show_zones},
+    {"WORKERS", "worker:i clients:i servers:i", show_workers},
     DRIVER_SETTING("client_encoding", "UTF-8"),
     DRIVER_SETTING("default_transaction_isolation", "read committed"),
     DRIVER_SETTING("standard_conforming_strings", "on"),

@@ -435,3 +435,12 @@ def test_console_keeps_up_while_clients_come_and_go(start_pooler, db, workers):
     with repeating(visit, visit, visit, disturb):
         assert in_parallel(look, COLUMNS) == [[["SHOW"]] * 5] * len(COLUMNS)
     pooler.await_pool(cl_active=0, cl_waiting=0, sv_active=0)
+
+
+def test_show_workers(start_pooler):
+    pooler = start_pooler(workers=3, default_pool_size=2)
+    console, clients = pooler.console(), pooler.clients(6)
+    assert clients[0].begin() != clients[1].begin()
+    rows = console.query("SHOW WORKERS").records
+    assert [(row["worker"], row["clients"]) for row in rows] == [("0", "2"), ("1", "2"), ("2", "2")]
+    assert sum(int(row["servers"]) for row in rows) == 2

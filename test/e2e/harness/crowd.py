@@ -50,23 +50,30 @@ def sharing_counts(console):
     return counts
 
 
-def _worker_of(client):
-    """The low bits of the pid in a cancel key differ from worker to worker."""
-    return client.key[3] & 0x7F
-
-
 class Crowd:
     """Clients of a pooler whose pool has one connection. `requests` map clients to bytes, in queue order."""
 
     def __init__(self, pooler):
-        self.pooler, self.console, self.holder = pooler, pooler.console(), pooler.connect()
+        self.pooler, self.console = pooler, pooler.console()
+        self._worker = None
+        self.holder = self.connect()
         self._before = Counter()
 
     def connect(self, **login):
         """Only clients of one worker ride together."""
-        while _worker_of(client := self.pooler.connect(**login)) != _worker_of(self.holder):
+        while True:
+            before = self._clients_by_worker()
+            client = self.pooler.connect(**login)
+            # Empty if another client of that worker has left meanwhile.
+            worker = list(self._clients_by_worker() - before)
+            self._worker = self._worker or worker
+            if worker and worker == self._worker:
+                return client
             client.close()
-        return client
+
+    def _clients_by_worker(self):
+        rows = self.console.query("SHOW WORKERS").records
+        return Counter({row["worker"]: int(row["clients"]) for row in rows})
 
     def clients(self, count, **login):
         return [self.connect(**login) for _ in range(count)]
