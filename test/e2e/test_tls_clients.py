@@ -2,6 +2,7 @@
 
 import re
 import ssl
+import subprocess
 from contextlib import suppress
 
 import pytest
@@ -255,6 +256,8 @@ def test_ciphers_and_curve(start, ca):
 
 def test_dheparams(start, ca):
     cipher = "DHE-RSA-AES128-GCM-SHA256"
+    if cipher not in subprocess.check_output(["openssl", "ciphers", "ALL"], text=True).strip().split(":"):
+        pytest.skip("this system's OpenSSL has no DHE ciphers")
     pooler = start(identity=ca.issue(key=rsa.generate_private_key(65537, 2048)), client_tls_ciphers=cipher)
     context = ca.context(newest=TLS_1_2)
     context.set_ciphers(cipher)
