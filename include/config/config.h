@@ -101,7 +101,7 @@ struct config {
     struct config_settings settings;
     struct config_database *fallback; /* the `*` entry, or NULL */
     bool mostly_scram_secrets;        /* so an unknown user has to look like one with such a secret */
-    bool mostly_plain_secrets;        /* likewise */
+    bool has_plain_secrets;           /* so every name has to take as long as one with such a secret */
     const struct ldap_options *ldap;  /* from auth_ldap_options, or NULL */
     struct config_rule *rules;        /* in the order of the file; see config/rules.h */
     size_t rule_count;

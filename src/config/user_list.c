@@ -114,13 +114,12 @@ bool is_plain_secret(const char *secret)
 static void survey_secrets(struct config *config, const struct user_list *list)
 {
     size_t scram = 0;
-    size_t plain = 0;
+    config->has_plain_secrets = false;
     for (const struct listed_user *user = list->index; user != NULL; user = user->hh.next) {
         scram += is_scram(user->secret);
-        plain += is_plain_secret(user->secret);
+        config->has_plain_secrets |= is_plain_secret(user->secret);
     }
     config->mostly_scram_secrets = 2 * scram > HASH_COUNT(list->index);
-    config->mostly_plain_secrets = 2 * plain > HASH_COUNT(list->index);
 }
 
 const char *user_list_path(const struct config_settings *settings)
@@ -147,7 +146,7 @@ void user_list_share(struct config *config, const struct config *other)
     add_reference(&other->user_list->references);
     config->user_list = other->user_list;
     config->mostly_scram_secrets = other->mostly_scram_secrets;
-    config->mostly_plain_secrets = other->mostly_plain_secrets;
+    config->has_plain_secrets = other->has_plain_secrets;
 }
 
 void user_list_release(struct user_list *list)

@@ -8,6 +8,8 @@
 #include "login.h"
 #include "net/tls.h"
 
+#define PASSWORD_FAILED "password authentication failed"
+
 enum {
     CAUSE_SIZE = 768
 };
@@ -17,6 +19,11 @@ enum {
 static void refuse_with(struct client *client, const char *code, char *message, const char *reason)
 {
     const char *detail = strstr(message, reason) == NULL ? reason : NULL;
+    /* Under md5, SCRAM is only a disguise for a user with no secret, and the log needs none. */
+    const struct login *login = client->login;
+    if ((login->rule ? login->rule->type : login->config->settings.auth_type) == AUTH_MD5 &&
+        secret_kind(login->secret) == SECRET_NONE)
+        reason = PASSWORD_FAILED;
     client_refuse(client, reason, &(struct error){.code = code, .message = message, .detail = detail});
     free(message);
 }
@@ -45,7 +52,7 @@ static struct wording wording_of(const struct login *login)
     case AUTH_SCRAM:
         return (struct wording){SQLSTATE_INVALID_PASSWORD, "password", "SASL authentication failed"};
     default:
-        return (struct wording){SQLSTATE_INVALID_PASSWORD, "password", "password authentication failed"};
+        return (struct wording){SQLSTATE_INVALID_PASSWORD, "password", PASSWORD_FAILED};
     }
 }
 

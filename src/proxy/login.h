@@ -38,7 +38,7 @@ struct login {
     bool revealed_keys;     /* that may let a failing pool log in */
     atomic_bool *abandoned; /* in the work that another thread is doing for it */
     struct list passthrough_link;
-    struct database *passthrough_database; /* while it counts among that one's password_checks */
+    _Atomic int *password_checks; /* the count that it is in, while a server tries its password */
 
     bool admin; /* these for a console client */
     void *console;

@@ -6,8 +6,11 @@
 #include "server_login.h"
 
 enum {
-    MAX_CHECKS = 8 /* at once, for one database */
+    MAX_CHECKS = 8 /* at once, for one database entry */
 };
+
+/* Those of the `*` entry count together, as a client can make up any number of names for it. */
+static _Atomic int fallback_checks;
 
 static struct queue {
     struct list logins;
@@ -31,10 +34,10 @@ __attribute__((constructor)) static void prepare_queues(void)
 void passthrough_forget(struct login *login)
 {
     list_remove(&login->passthrough_link);
-    if (login->passthrough_database == NULL)
+    if (login->password_checks == NULL)
         return;
-    login->passthrough_database->password_checks--;
-    login->passthrough_database = NULL;
+    (*login->password_checks)--;
+    login->password_checks = NULL;
     for (unsigned i = 0; i < worker_count; i++)
         worker_post(i, &queues[i].wake);
 }
@@ -70,12 +73,13 @@ static void try_to_start(struct client *client)
     }
     if (database_closed_since(database) != 0)
         return;
-    if (database->password_checks++ >= MAX_CHECKS || !pool_claim_outside(client->lane->pool, worker_now())) {
-        database->password_checks--;
+    _Atomic int *checks = database_is_automatic(database) ? &fallback_checks : &database->password_checks;
+    if ((*checks)++ >= MAX_CHECKS || !pool_claim_outside(client->lane->pool, worker_now())) {
+        (*checks)--;
         return;
     }
     list_remove(&client->login->passthrough_link);
-    client->login->passthrough_database = database;
+    client->login->password_checks = checks;
     client->server = server_open(client->lane, SEAT_OUTSIDE, NULL);
     client->server->client = client;
 }
@@ -120,8 +124,7 @@ void passthrough_check(struct client *client)
 struct client *passthrough_client(const struct server *server)
 {
     struct client *client = server->client;
-    return client != NULL && client->login != NULL && client->login->passthrough_database != NULL ? client
-                                                                                                  : NULL;
+    return client != NULL && client->login != NULL && client->login->password_checks != NULL ? client : NULL;
 }
 
 bool passthrough_passed(struct server *server)

@@ -47,8 +47,14 @@ static void ask(struct client *client, enum login_step step, enum auth_request r
     put_auth_request(client_output(client), request, data);
 }
 
-static void ask_for_scram(struct client *client)
+/* `derived` counts only for a plain secret. */
+static void ask_for_scram(struct client *client, const struct scram_keys *derived)
 {
+    struct login *login = client->login;
+    if (secret_kind(login->secret) == SECRET_PLAIN)
+        login->keys = *derived;
+    else
+        secret_scram_keys(login->secret, login->user, derived->salt.iterations, &login->keys);
     static const char both[] = SCRAM_PLUS_MECHANISM "\0" SCRAM_MECHANISM "\0";
     char space[TLS_MAX_BINDING_SIZE];
     size_t skipped = stream_tls_binding(&client->stream, space).size > 0 ? 0 : sizeof SCRAM_PLUS_MECHANISM;
@@ -75,12 +81,11 @@ static void on_computed(void *context)
     struct client *client = client_find(job->client);
     if (client != NULL) {
         client->login->abandoned = NULL;
-        client->login->keys = job->keys;
         client->login->revealed_keys = revealed;
         if (job->password != NULL)
             conclude(client, job->matches);
         else
-            ask_for_scram(client);
+            ask_for_scram(client, &job->keys);
         login_resume(client);
     }
     scram_keys_wipe(&job->keys);
@@ -109,20 +114,20 @@ static void begin_scram(struct client *client)
 {
     struct login *login = client->login;
     login->method = AUTH_SCRAM;
-    enum secret_kind kind = secret_kind(login->secret);
-    /* Deriving keys takes long enough to show that a user exists, so one who does not takes as long. */
-    bool needs_decoy = kind == SECRET_NONE && login->looked_up_at == 0 && login->config->mostly_plain_secrets;
-    const char *plain = kind == SECRET_PLAIN ? login->secret
-                        : needs_decoy        ? "refused whatever it proves"
-                                             : NULL;
-    /* For a plain secret this gives only the salt, which is all that the keyring needs. */
-    secret_scram_keys(plain ? NULL : login->secret, login->user, (uint32_t)configured()->scram_iterations,
-                      &login->keys);
-    struct scram_salt salt = login->keys.salt;
-    if (plain != NULL && !keyring_find(plain, &salt, &login->keys))
+    /* Deriving keys takes long enough to show which names have a plain secret, so all names take as long. */
+    bool needs_decoy = login->looked_up_at == 0 && login->config->has_plain_secrets;
+    const char *plain = secret_kind(login->secret) == SECRET_PLAIN ? login->secret
+                        : needs_decoy                              ? "decoy"
+                                                                   : NULL;
+    /* Without a secret this gives only the salt, which is all that the keyring needs. */
+    struct scram_keys derived;
+    secret_scram_keys(NULL, login->user, (uint32_t)configured()->scram_iterations, &derived);
+    struct scram_salt salt = derived.salt;
+    if (plain != NULL && !keyring_find(plain, &salt, &derived))
         start_computation(client, plain, NULL);
     else
-        ask_for_scram(client);
+        ask_for_scram(client, &derived);
+    scram_keys_wipe(&derived);
 }
 
 static bool md5_gives_way_to_scram(const struct login *login)

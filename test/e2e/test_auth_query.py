@@ -436,3 +436,10 @@ def test_documented_function(start_strict, strict_db):
     pooler = start_strict(auth_query=re.search(r"^auth_query = (.*)", page, re.MULTILINE)[1])
     assert list(filter(pooler.serves, [USER, "ant", "moth", "wasp", "myth"])) == [USER]
     assert strict_db.connect().sqlstate(pooler.settings["auth_query"].replace("$1", "'ant'")) == "42501"
+
+
+def test_log_has_the_words_of_md5_for_an_unknown_user_who_was_asked_by_scram(start_looking_up):
+    pooler = start_looking_up()
+    assert pooler.refusal("myth").fields["D"] == pooler.refusal("by_scram", "wrong").fields["D"]
+    pooler.await_log("closing because: SASL authentication failed")
+    assert re.search(r"/myth@\S+ closing because: password authentication failed", pooler.log)

@@ -136,6 +136,16 @@ def test_login_needs_no_room_in_the_pool(start_passing):
     assert late.works()
 
 
+def test_made_up_database_names_share_one_limit_on_checks(start_passing, relay):
+    pooler = start_passing(databases={"*": relay.entry})
+    relay.to_client.hold()
+    clients = [begin_login(pooler, PASSWORD_USER, "wrong", database=f"name{number}") for number in range(12)]
+    wait_until(lambda: len(relay.links) >= 8)
+    assert pooler.serves(PASSWORD_USER) and len(relay.links) == 8
+    relay.to_client.release()
+    assert [client.fatal().sqlstate for client in clients] == ["28P01"] * 12
+
+
 def test_success_is_remembered_for_that_password_user_and_database(start_passing, relay, start_postgres):
     far = start_postgres()
     far.admin.query(f"ALTER ROLE {PASSWORD_USER} PASSWORD 'elsewhere'")

@@ -26,7 +26,7 @@ static void one_setting_changes_and_the_rest_is_shared(void **state)
     assert_ptr_equal(config_user(next, "u"), config_user(loaded, "u"));
     assert_ptr_equal(config_secret(next, "u"), config_secret(loaded, "u"));
     assert_ptr_equal(hba_match(next, &login), hba_match(loaded, &login));
-    assert_true(next->mostly_plain_secrets);
+    assert_true(next->has_plain_secrets);
     assert_ptr_equal(config_as_loaded(next), loaded);
 }
 

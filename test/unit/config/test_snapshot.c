@@ -137,13 +137,13 @@ static void the_usual_kind_of_secret(void **state)
 {
     write_file("users.txt", "\"a\" \"md5x\"\n\"b\" \"p\"\n\"c\" \"SCRAM-SHA-256$\"\n");
     const struct config *config = clean(load_ini(INI));
-    assert_true(config->mostly_plain_secrets && !config->mostly_scram_secrets);
+    assert_true(config->has_plain_secrets && !config->mostly_scram_secrets);
     write_file("users.txt", "\"a\" \"md50123456789abcdef0123456789abcdef\"\n\"b\" \"\"\n\"c\" \"p\"\n");
     config = clean(load_ini(INI));
-    assert_false(config->mostly_plain_secrets || config->mostly_scram_secrets);
+    assert_true(config->has_plain_secrets && !config->mostly_scram_secrets);
     write_file("users.txt", "\"a\" \"p\"\n\"a\" \"SCRAM-SHA-256$\"\n");
     config = clean(load_ini(INI));
-    assert_true(config->mostly_scram_secrets && !config->mostly_plain_secrets);
+    assert_true(config->mostly_scram_secrets && !config->has_plain_secrets);
 }
 
 static void check_query(void **state)
