@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "util/bytes.h"
+#include "util/buffer.h"
 
 #define CONFIG_MAX_RULES 256
 #define CONFIG_MAX_RULE_NAME 63
@@ -68,3 +68,11 @@ const struct config_rule *rules_find_pool(const struct config *config, const cha
 /* From any thread. A reload keeps the count of a rule whose name stays. */
 void rule_count_hit(const struct config_rule *rule);
 uint64_t rule_hit_count(const struct config_rule *rule);
+
+enum rule_part {
+    RULE_CONDITIONS,
+    RULE_ACTIONS,
+};
+
+/* Appends `key=value` pairs. */
+void rule_describe(struct buffer *out, const struct config_rule *rule, enum rule_part part);

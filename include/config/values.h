@@ -81,6 +81,7 @@ struct name_list {
 #define CONFIG_TYPE_CLUSTER char *
 #define CONFIG_TYPE_SECRET char *
 #define CONFIG_TYPE_LIST struct name_list
+#define CONFIG_TYPE_PHRASES struct name_list /* which only commas separate */
 #define CONFIG_TYPE_POOL_MODE enum pool_mode
 #define CONFIG_TYPE_AUTH_TYPE enum auth_type
 #define CONFIG_TYPE_SSLMODE enum sslmode

@@ -97,6 +97,11 @@ static void warn_if_unusable(const struct builder *builder, const struct config_
         report_warning(builder_place_of(builder, "auth_type"),
                        "database \"%s\" cannot be used: auth_type = any needs a user in its entry",
                        database->name);
+    if (database->cluster != NULL && config_routing(config, database).read_routing == READS_ON_REPLICAS &&
+        config_pool_limits(config, database, database->user).pool_mode == POOL_SESSION)
+        report_warning(builder_place_at(builder, &database->origin),
+                       "database \"%s\" reads from replicas only with pool_mode = transaction or statement",
+                       database->name);
 
     struct auth_source source = config_auth_source(config, database);
     if (source.user != NULL && source.dbname != NULL &&

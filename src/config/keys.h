@@ -15,6 +15,7 @@ enum value_type {
     TYPE_CLUSTER,
     TYPE_SECRET,
     TYPE_LIST,
+    TYPE_PHRASES,
     TYPE_BUDGET,
     TYPE_POOL_MODE,
     TYPE_AUTH_TYPE,

@@ -5,8 +5,6 @@
 #include "text.h"
 #include "util/buffer.h"
 
-#define SEPARATORS BLANKS ","
-
 static bool contains(const struct name_list *list, const char *name,
                      int (*compare)(const char *, const char *))
 {
@@ -49,9 +47,9 @@ void name_list_set_text(struct name_list *list, const char *text)
     list->text = list->count > 0 ? xstrdup(text) : NULL;
 }
 
-static const char *split(char *cursor, char **names, size_t *count)
+static const char *split(char *cursor, const char *separators, char **names, size_t *count)
 {
-    while (*(cursor += strspn(cursor, SEPARATORS)) != '\0') {
+    while (*(cursor += strspn(cursor, BLANKS ",")) != '\0') {
         char *name = cursor;
         if (is_quote(*cursor)) {
             name = take_quoted(&cursor);
@@ -60,9 +58,10 @@ static const char *split(char *cursor, char **names, size_t *count)
             if (strchr(name, ',') != NULL)
                 return "quotes go around one name, not around the list";
         } else {
-            cursor += strcspn(cursor, SEPARATORS);
+            cursor += strcspn(cursor, separators);
             if (*cursor != '\0')
                 *cursor++ = '\0';
+            name = trim(name);
         }
         if (*name != '\0')
             names[(*count)++] = name;
@@ -70,12 +69,12 @@ static const char *split(char *cursor, char **names, size_t *count)
     return NULL;
 }
 
-const char *name_list_parse(struct name_list *list, const char *text)
+const char *name_list_parse(struct name_list *list, const char *text, const char *separators)
 {
     char *copy = xstrdup(text);
     char **names = xcalloc(strlen(text) / 2 + 1, sizeof *names);
     size_t count = 0;
-    const char *problem = split(copy, names, &count);
+    const char *problem = split(copy, separators, names, &count);
     if (problem == NULL) {
         name_list_set(list, names, count);
         name_list_set_text(list, text);

@@ -3,9 +3,9 @@
 
 #include "config/values.h"
 
-/* Names are separated by commas or blanks; one with blanks goes in quotes. Returns NULL, or what is wrong
- * with the text, and then the list is unchanged. */
-const char *name_list_parse(struct name_list *list, const char *text);
+/* A name ends at any of the separators, unless it is in quotes. Returns NULL, or what is wrong with the text,
+ * and then the list is unchanged. */
+const char *name_list_parse(struct name_list *list, const char *text, const char *separators);
 /* Fills an empty list with the trimmed parts, empty ones too, and leaves its `text` NULL. */
 void name_list_split_at_commas(struct name_list *list, const char *text);
 /* Replaces the list with copies of the names. */

@@ -4,6 +4,7 @@
 #include <pcre2.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "util/alloc.h"
 
@@ -13,7 +14,8 @@
 enum {
     EFFORT_OF_STEP = 16,
     EFFORT_FOR_ANY_TEXT = 4 << 20,
-    EFFORT_PER_BYTE = 64,
+    EFFORT_PER_BYTE = 256,
+    MOST_EFFORT = 512 << 20,
     STACK_KIB = 1024,
 };
 
@@ -86,7 +88,7 @@ enum search_result pattern_search(const struct pattern *pattern, struct bytes te
 {
     if (searcher.context == NULL)
         prepare_searcher();
-    searcher.effort_left = EFFORT_FOR_ANY_TEXT + (int64_t)text.size * EFFORT_PER_BYTE;
+    searcher.effort_left = MIN(EFFORT_FOR_ANY_TEXT + (int64_t)text.size * EFFORT_PER_BYTE, MOST_EFFORT);
     searcher.position = 0;
     int result =
         pcre2_match(pattern->code, (PCRE2_SPTR)text.data, text.size, 0, 0, searcher.data, searcher.context);

@@ -38,6 +38,19 @@ struct config_rule *rule_add(struct config *config, struct place place, const ch
     return rule;
 }
 
+/* Two things that YAML does to a text would leave a pattern that never matches. */
+static void read_pattern(struct config_rule *rule, struct place place)
+{
+    size_t size = strlen(rule->pattern);
+    while (size > 1 && rule->pattern[size - 1] == '\n')
+        rule->pattern[--size] = '\0';
+    if (strchr(rule->pattern, '\b') != NULL)
+        report_error(place,
+                     "the pattern has a backspace, which \\b becomes in double quotes; use single ones");
+    else
+        rule->compiled = pattern_compile(rule->pattern, place);
+}
+
 static void read_route(struct config_rule *rule, struct place place)
 {
     if (is_one_of(rule->route, "primary replicas")) {
@@ -80,14 +93,14 @@ static void check_actions(const struct config_rule *rule, struct place place)
 void rule_finish(struct config_rule *rule, struct place place)
 {
     if (rule->pattern != NULL)
-        rule->compiled = pattern_compile(rule->pattern, place);
+        read_pattern(rule, place);
     if (rule->route != NULL)
         read_route(rule, place);
     check_word(place, "hint", rule->hint);
     check_word(place, "pool", rule->pool);
     /* An empty list would hold for everybody. */
     for (const struct key *key = rule_keys.keys; key < rule_keys.keys + rule_keys.count; key++) {
-        if (key->type == TYPE_LIST && *key_flag(key, rule) &&
+        if (value_is_list(key) && *key_flag(key, rule) &&
             ((const struct name_list *)key_field(key, rule))->count == 0)
             report_error(place, "%s has no value", key->name);
     }
@@ -136,6 +149,25 @@ static void check_target(const struct config *config, struct config_rule *rule, 
     }
 }
 
+static bool has_conditions(const struct config_rule *rule)
+{
+    for (const struct key *key = rule_keys.keys; key < rule_keys.keys + rule_keys.count; key++) {
+        if (!key->is_action && *key_flag(key, rule))
+            return true;
+    }
+    return false;
+}
+
+static void warn_if_idle(const struct config *config, const struct config_rule *rule, struct place place)
+{
+    if (rule > config->rules && !has_conditions(rule - 1))
+        report_warning(place, "no rule from here on can match: rule \"%s\" has no condition", rule[-1].name);
+    for (size_t i = 0; i < rule->database.count && config->fallback == NULL; i++) {
+        if (config_database(config, rule->database.names[i]) == NULL)
+            report_warning(place, "database \"%s\" has no entry", quotable(rule->database.names[i]));
+    }
+}
+
 void rules_settle(const struct builder *builder, const struct config *running)
 {
     struct config *config = builder->config;
@@ -144,6 +176,7 @@ void rules_settle(const struct builder *builder, const struct config *running)
         struct place place = builder_place_at(builder, &rule->origin);
         check_actions(rule, place);
         check_target(config, rule, place);
+        warn_if_idle(config, rule, place);
         for (size_t j = 0; rule->pool != NULL && j < config->rule_count; j++) {
             if (config->rules[j].pool != NULL && strcmp(config->rules[j].pool, rule->pool) == 0)
                 share_pool_keys(rule, &config->rules[j], place);

@@ -107,6 +107,11 @@ bool value_is_string(const struct key *key)
            key->type == TYPE_CLUSTER || key->type == TYPE_SECRET;
 }
 
+bool value_is_list(const struct key *key)
+{
+    return key->type == TYPE_LIST || key->type == TYPE_PHRASES;
+}
+
 static char *describe_choices(const struct choices *choices)
 {
     struct buffer text = {0};
@@ -139,6 +144,8 @@ char *value_describe(const struct key *key)
         return describe_range(key, "seconds");
     case TYPE_LIST:
         return xstrdup("a list");
+    case TYPE_PHRASES:
+        return xstrdup("names separated by commas");
     case TYPE_BUDGET:
         return xstrdup("off, a whole number, or a share from 1% to 100%");
     case TYPE_SQL:
@@ -312,7 +319,7 @@ static bool parse_string(const struct key *key, char **field, struct place place
 
 static bool parse_list(const struct key *key, struct name_list *field, struct place place, const char *text)
 {
-    const char *problem = name_list_parse(field, text);
+    const char *problem = name_list_parse(field, text, key->type == TYPE_PHRASES ? "," : BLANKS ",");
     return problem == NULL || report_invalid(key, place, quotable(text), problem);
 }
 
@@ -328,6 +335,7 @@ bool value_parse(const struct key *key, void *field, struct place place, const c
     case TYPE_DURATION:
         return parse_duration(key, field, place, text);
     case TYPE_LIST:
+    case TYPE_PHRASES:
         return parse_list(key, field, place, text);
     case TYPE_BUDGET:
         return parse_budget(key, field, place, text);
@@ -355,6 +363,7 @@ const char *value_format(const struct key *key, const void *field, char scratch[
         snprintf(scratch, VALUE_SCRATCH_SIZE, "%g", (double)*(const uint64_t *)field / 1e6);
         return scratch;
     case TYPE_LIST:
+    case TYPE_PHRASES:
         return ((const struct name_list *)field)->text;
     case TYPE_BUDGET:
         return format_budget(field, scratch);
@@ -375,7 +384,7 @@ static size_t scalar_size(const struct key *key)
 
 bool value_equal(const struct key *key, const void *a, const void *b)
 {
-    if (key->type == TYPE_LIST)
+    if (value_is_list(key))
         return name_list_equal(a, b);
     if (key->type == TYPE_BUDGET) {
         const struct connection_budget *first = a, *second = b;
@@ -391,7 +400,7 @@ bool value_equal(const struct key *key, const void *a, const void *b)
 void value_copy(const struct key *key, void *field, const void *source)
 {
     value_free(key, field);
-    if (key->type == TYPE_LIST) {
+    if (value_is_list(key)) {
         const struct name_list *list = source;
         name_list_set(field, list->names, list->count);
         name_list_set_text(field, list->text);
@@ -404,7 +413,7 @@ void value_copy(const struct key *key, void *field, const void *source)
 
 void value_free(const struct key *key, void *field)
 {
-    if (key->type == TYPE_LIST) {
+    if (value_is_list(key)) {
         name_list_free(field);
     } else if (value_is_string(key)) {
         free_secret(*(char **)field);

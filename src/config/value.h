@@ -6,6 +6,7 @@
 #define VALUE_SCRATCH_SIZE 32
 
 bool value_is_string(const struct key *key);
+bool value_is_list(const struct key *key);
 /* Replaces the field, or reports why not and returns false. */
 bool value_parse(const struct key *key, void *field, struct place place, const char *text);
 /* As SHOW CONFIG has it. NULL for an empty text or list. */

@@ -5,6 +5,7 @@
 #include "builder.h"
 #include "name_list.h"
 #include "text.h"
+#include "value.h"
 #include "yaml_document.h"
 
 struct walk {
@@ -133,7 +134,7 @@ static struct name_list read_names(struct walk *walk, const yaml_node_t *sequenc
 static void read_setting(struct walk *walk, struct place place, const char *name, const yaml_node_t *value)
 {
     const struct key *key = key_find(&setting_keys, name);
-    if (key != NULL && key->type == TYPE_LIST && value->type == YAML_SEQUENCE_NODE) {
+    if (key != NULL && value_is_list(key) && value->type == YAML_SEQUENCE_NODE) {
         builder_set(walk->builder, place, name, "");
         *(struct name_list *)key_field(key, &walk->builder->config->settings) = read_names(walk, value);
         return;
@@ -146,7 +147,7 @@ static void read_setting(struct walk *walk, struct place place, const char *name
 static void read_entry_key(struct walk *walk, struct place place, const char *name, const yaml_node_t *value)
 {
     const struct key *key = key_find(walk->entry.keys, name);
-    if (key != NULL && key->type == TYPE_LIST && value->type == YAML_SEQUENCE_NODE) {
+    if (key != NULL && value_is_list(key) && value->type == YAML_SEQUENCE_NODE) {
         record_set(walk->entry.keys, walk->entry.record, place, name, "");
         *(struct name_list *)key_field(key, walk->entry.record) = read_names(walk, value);
         return;

@@ -184,22 +184,27 @@ static void damaged_files_load_or_say_where(void **state)
     static const char *const originals[][2] = {
         {"a.ini", INI "admin_users = a, 'b c' ; d\nquery_timeout = \"1.5s\"\n[databases]\n"
                       "'d' = host=h user = u password='a''b' port=1\n* =\n[users]\nu = pool_mode=session\n"},
+        {"a.ini",
+         INI "[databases]\nd = cluster=a:1*2,[::1]:2,/s user=u connection_budget=5%\n[rules]\n"
+             "r = user=a,b pattern='a(b| c)' route=[::1]:2 pool=p pool_size=1\ns = hint=h reject=no\n"},
+        {"a.yaml", YAML "databases:\n  d: {cluster: [a:1*2, b], user: u}\nrules:\n  r:\n    user: [a, b]\n"
+                        "    route: a\n  s: pool=p\n"},
         {"a.yaml",
          YAML "  admin_users: [a, 'b c']\ndatabases:\n  d: &d {host: h, port: 1}\n  e:\n    <<: *d\n"
               "  \"*\": user=u password='a'\nusers:\n  u:\n    pool_size: 1\n"},
     };
     static const char typed[] = " \t\r\n'\"=;#[]{},:*&!%-<~0x\xFF";
     unsigned seed = 1;
-    for (int round = 0; round < 4000; round++) {
-        const char *path = originals[round % 2][0];
-        char *text = xstrdup(originals[round % 2][1]);
+    for (size_t round = 0; round < 4000; round++) {
+        const char *path = originals[round % COUNT_OF(originals)][0];
+        char *text = xstrdup(originals[round % COUNT_OF(originals)][1]);
         size_t size = strlen(text);
         for (size_t edits = 1 + pick(&seed, 4); edits > 0; edits--)
             text[pick(&seed, size)] = PICK(&seed, typed);
         write_bytes(path, text, round % 5 == 0 ? pick(&seed, size) : size);
         free(text);
         if (load_path(path, NULL, AUTH_FILE_REQUIRED) == NULL)
-            assert_said(round % 2 == 0 ? "error: a.ini:" : "error: a.yaml:");
+            assert_said(strcmp(path, "a.ini") == 0 ? "error: a.ini:" : "error: a.yaml:");
     }
 }
 
@@ -212,6 +217,9 @@ static void the_samples_load_and_admit_nobody(void **state)
     assert_null(config_secret(web, "admin"));
     const struct config *database = clean(load_path("etc/database-server.yaml", NULL, AUTH_FILE_REQUIRED));
     assert_int_equal(config_pool_limits(database, database->fallback, "reports").pool_size, 5);
+    const struct config *cluster = clean(load_path("etc/cluster.yaml", NULL, AUTH_FILE_REQUIRED));
+    assert_int_equal(config_database(cluster, "app")->members.count, 3);
+    assert_null(config_secret(cluster, "app"));
     web = clean(set(web, "auth_hba_file", "etc/pg_hba.conf"));
     web = clean(set(web, "auth_ident_file", "etc/pg_ident.conf"));
     clean(set(web, "auth_type", "hba"));
