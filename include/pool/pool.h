@@ -39,6 +39,7 @@ struct seat {
     uint16_t jitter;   /* how much of its lifetime it gives up, so that a pool never expires at once */
     bool served;       /* any client yet */
     bool checked;      /* since its last use */
+    bool is_standby;   /* of a plain entry, so a promotion has to be looked for */
     bool is_awaited;   /* its last client may come back for something on it */
     bool pinned;       /* its client has state on it */
     bool pin_is_evictable;
@@ -72,8 +73,25 @@ struct pool {
     struct pool_key {
         struct database *database;
         struct user *user;
+        char *branch; /* its name; NULL for a home pool */
     } key;
-    struct pool_limits limits; /* halted */
+
+    /* Clients belong to a home pool, which leads to the primary. Its branches serve some of their requests.
+     */
+    struct pool *home;
+    struct pool *_Atomic next_branch; /* grows under the registry's lock, and shrinks only in a halt */
+    char *partition;                  /* the name of a rule's separate pool, or NULL */
+    char *replica;                    /* "host:port", or NULL */
+
+    struct pool_limits limits; /* halted, down to `cut_at` */
+    uint64_t wait_timeout;
+    struct host *host;              /* NULL unless its database has a cluster, and that has such a host */
+    bool has_no_host;               /* that it may connect to just now */
+    unsigned generation;            /* adds to its database's */
+    uint64_t cut_at;                /* connections from before then lead to a host that is down or deposed */
+    _Atomic int load;               /* requests routed to it that have not ended */
+    _Atomic uint64_t shunned_until; /* by routing, as logins fail */
+    _Atomic bool has_stale_greetings; /* its server may have changed its role unseen */
     struct greetings greetings;
     _Atomic int express_rides;
     _Atomic int cancels; /* in flight */
@@ -155,6 +173,10 @@ extern const char handed_over[];
 void pools_set_attendant(void (*attend)(struct lane *lane));
 struct pool *pool_new(struct database *database, struct user *user);
 void pool_free(struct pool *pool);
+/* The branch for a separate pool, a replica or both; with neither, the home itself. From any thread. */
+struct pool *pool_branch(struct pool *home, const char *partition, const struct host *replica);
+struct pool *pool_branch_named(struct pool *home, const char *partition, const char *replica);
+void pool_change_load(struct pool *pool, int change);
 /* From any thread: has the workers look at the pool again. */
 void pool_call_lanes(struct pool *pool);
 /* Connections that count against the size. The caller holds the lock or has halted the workers. */
@@ -165,6 +187,12 @@ uint64_t pool_oldest_wait(const struct pool *pool);
 /* INT_MAX for none. Likewise. */
 int pool_size_limit(const struct pool *pool);
 bool pool_is_full(const struct pool *pool);
+
+/* As the console has it in place of the database's. */
+static inline const char *pool_name(const struct pool *pool)
+{
+    return pool->key.branch ? pool->key.branch : pool->key.database->name;
+}
 
 bool pool_has_waiters(struct pool *pool);
 
@@ -224,7 +252,8 @@ struct learnt_secret pool_secret(struct pool *pool);
 unsigned pool_choose_host(struct pool *pool, uint64_t tried, uint64_t now);
 void pool_avoid_host(struct pool *pool, unsigned index, uint64_t now);
 
-void pool_login_succeeded(struct pool *pool);
+/* After a login has succeeded, or the pool has got another host. */
+void pool_forget_failure(struct pool *pool);
 void pool_login_failed(struct pool *pool, const struct error *error, uint64_t now);
 /* Lets the next attempt start at once, as what made it fail may have changed. From any thread. */
 void pool_retry_now(struct pool *pool);

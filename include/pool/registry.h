@@ -2,6 +2,7 @@
  * "halted" change only while the control thread has halted the workers, so any thread reads them freely. */
 #pragma once
 
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "pool/stats.h"
 #include "pool/trust.h"
@@ -17,7 +18,11 @@ struct database {
     uint64_t retargeted_at;              /* halted; when the entry last changed its server */
     uint64_t reconnected_at;             /* halted; when the generation last changed */
     uint64_t close_awaited_at;           /* halted; by the first WAIT_CLOSE since then, if that is later */
-    bool disabled;                       /* halted; to new clients */
+    struct cluster *cluster;             /* halted, like the next three; NULL if its hosts are not watched */
+    uint64_t reclustered_at;
+    struct routing routing;
+    uint32_t target_hash; /* of its name on the server */
+    bool disabled;        /* halted; to new clients */
     struct trust trust;
     _Atomic int password_checks; /* logins to its server that try a client's password */
 
@@ -55,6 +60,10 @@ struct registry {
     uint64_t shutdown_at;
     bool is_leasing; /* another process is taking over, and has the limits */
 
+    bool has_predecessor; /* this process is taking over, and the other still runs */
+
+    _Atomic bool has_clusters;      /* or has had, so the times of writes matter */
+    _Atomic uint64_t alone_since;   /* every write since has been noted here */
     _Atomic bool has_idle_timeouts; /* some user has one, so idle clients need sweeping */
 
     pthread_mutex_t lock; /* take before any pool's lock */
@@ -109,6 +118,8 @@ void registry_dismiss(struct pool *pool, struct user *login);
 void registry_configure(const struct config *config);
 /* Creates an entry from the fallback if there is one. NULL if the name is unknown. */
 struct database *registry_database(const char *name);
+/* Brings the pools into line with what the monitor has found. */
+void registry_follow_cluster(struct cluster *cluster);
 /* Makes the database's server connections obsolete. */
 void database_reconnect(struct database *database);
 struct stats database_stats(const struct database *database);

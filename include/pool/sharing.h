@@ -31,6 +31,7 @@ enum {
     X(TAKEN_BACK_LARGE, "taken back", "a reply was large")                 \
     X(TAKEN_BACK_WRITE, "taken back", "the server refused a write")        \
     X(TAKEN_BACK_ERROR, "taken back", "an error named a shared statement") \
+    X(TAKEN_BACK_REPLICA, "taken back", "a replica refused it")            \
     X(TAKEN_BACK_LOST, "taken back", "the connection was lost")
 
 enum sharing_event {

@@ -12,8 +12,9 @@
 struct trust {
     _Atomic uint64_t verified_at; /* when the last agreeing probe was sent; 0 while void */
     _Atomic uint64_t next_refresh_at;
-    _Atomic uint32_t serial; /* of the catalog, unique in the process; 0 for none */
-    _Atomic bool wanted;     /* a statement has gone untrusted, or soon will */
+    _Atomic uint64_t replaced_at; /* a replica that is older may have other definitions */
+    _Atomic uint32_t serial;      /* of the catalog, unique in the process; 0 for none */
+    _Atomic bool wanted;          /* a statement has gone untrusted, or soon will */
     _Atomic bool refreshing;
 
     pthread_mutex_t lock;

@@ -15,6 +15,7 @@ enum {
 enum client_state {
     CLIENT_LOGIN,     /* not yet authenticated */
     CLIENT_IDLE,      /* between requests; it may be keeping a server */
+    CLIENT_ROUTING,   /* its request waits to learn which host it can go to */
     CLIENT_WAITING,   /* in its pool's queue */
     CLIENT_ACTIVE,    /* its messages go to its server */
     CLIENT_RIDING,    /* its request is one of several on a server */
@@ -52,11 +53,13 @@ struct client {
     uint64_t connected_at;
     uint64_t request_at; /* when it last sent something */
     uint64_t active_at;  /* or last finished a transaction */
+    uint64_t served_at;  /* no replica that is older may serve it, but the one that did */
     struct address remote;
     struct address local;
     struct sql_dialect dialect;
     uint8_t state;
     uint8_t worker;
+    uint8_t served_by;            /* an index in its cluster */
     uint8_t mode;                 /* the pool_mode at its login */
     unsigned replication : 2;     /* enum replication */
     bool long_key : 1;            /* it speaks protocol 3.2 */
@@ -93,3 +96,8 @@ void client_fail_with(struct client *client, const char *code, const char *messa
 
 /* Acts on whatever input it can, after anything that may have let it go on. */
 void client_proceed(struct client *client);
+
+static inline bool client_is_waiting(const struct client *client)
+{
+    return client->state == CLIENT_WAITING || client->state == CLIENT_ROUTING;
+}

@@ -17,6 +17,8 @@ struct console_hooks {
 
 /* Before any pool exists. */
 void proxy_prepare(const struct console_hooks *hooks);
+/* For the control thread, once the workers run and before the first configuration. */
+void proxy_watch_clusters(void);
 /* For the control thread, once the workers run and the listeners are bound. */
 void proxy_start(void);
 /* For each thread: tells its clients that the process is ending, and closes every connection. */

@@ -107,6 +107,7 @@ struct server {
     uint64_t id;
     uint32_t pid;
     uint32_t cancel_secret;
+    bool reads_committed; /* by default; known only of a replica */
     enum replication replication;
     char *host; /* the one of its entry's hosts that was dialled; NULL if it has none */
     struct endpoint endpoint;

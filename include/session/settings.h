@@ -8,6 +8,8 @@
 #define APPLICATION_NAME "application_name"
 #define SESSION_AUTHORIZATION "session_authorization"
 #define ROLE "role"
+#define READ_ONLY_DEFAULT "default_transaction_read_only"
+#define IN_HOT_STANDBY "in_hot_standby"
 
 struct settings;
 

@@ -33,7 +33,7 @@ static bool has_arrears(const struct stream *stream)
 static bool is_drained(const struct client *client)
 {
     const struct server *server = client_server(client);
-    return client->state != CLIENT_LOGIN && client->state != CLIENT_WAITING && client->discarding == 0 &&
+    return client->state != CLIENT_LOGIN && !client_is_waiting(client) && client->discarding == 0 &&
            !has_arrears(&client->stream) &&
            (server == NULL || (server->streaming == 0 && !has_arrears(&server->stream)));
 }

@@ -155,6 +155,7 @@ static bool claim_sockets_and_pidfile(const struct start *start)
 
 static void serve(const struct config *config)
 {
+    proxy_watch_clusters();
     workers_halt(NULL);
     registry_configure(config);
     workers_resume();

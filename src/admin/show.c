@@ -106,7 +106,7 @@ struct listing list_pools(void)
     list(&rows, CONSOLE_NAME, CONSOLE_NAME, NULL);
     for (struct pool *pool = follow(&registry.pools); pool != NULL; pool = follow(&pool->hh.next)) {
         if (is_public(pool->key.database))
-            list(&rows, pool->key.database->name, pool->key.user->name, pool);
+            list(&rows, pool_name(pool), pool->key.user->name, pool);
     }
     return sorted(&rows);
 }

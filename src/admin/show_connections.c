@@ -172,7 +172,7 @@ static uint8_t client_shown_state(const struct client *client, const struct serv
         return STATE_CANCEL_REQUEST;
     if (client_is_authenticating(client))
         return STATE_LOGIN;
-    if (client->state == CLIENT_WAITING)
+    if (client_is_waiting(client))
         return STATE_WAITING_CLIENT;
     return server != NULL ? STATE_ACTIVE_CLIENT : STATE_IDLE_CLIENT;
 }

@@ -1,5 +1,6 @@
 /* SHOW for databases, users, pools and peers. The console has a row in the first three, as in PgBouncer. */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "show.h"
 
@@ -117,9 +118,9 @@ static void correct_for_server(void *context, const struct server *server)
     enum shown_state state = server_shown_state(server);
     if (state == seat_shown_state(server->seat.state))
         return;
-    const struct pool_key *key = &server_pool(server)->key;
+    const struct pool *pool = server_pool(server);
     struct correction *correction =
-        &census->corrections[listing_find(census->pools, key->database->name, key->user->name)];
+        &census->corrections[listing_find(census->pools, pool_name(pool), pool->key.user->name)];
     ++*(state == SHOWN_USED ? &correction->used : &correction->not_tested);
 }
 
@@ -131,7 +132,7 @@ static void move_servers(int *servers, enum shown_state from, enum shown_state t
 }
 
 struct pool_row {
-    int clients;
+    int active;
     int waiting;
     int cancels;
     int servers[SHOWN_STATES];
@@ -140,12 +141,25 @@ struct pool_row {
     const struct config_database *entry;
 };
 
+/* A client belongs to its home pool, but shows in a branch while it waits there. */
+static int waiting_in_branches(struct pool *home)
+{
+    int count = 0;
+    for (struct pool *branch = home->next_branch; branch != NULL; branch = branch->next_branch) {
+        pthread_mutex_lock(&branch->lock);
+        count += branch->waiting;
+        pthread_mutex_unlock(&branch->lock);
+    }
+    return count;
+}
+
 static struct pool_row read_pool(struct pool *pool, struct correction correction)
 {
     struct pool_row row = {
         .cancels = pool->cancels, .mode = pool->limits.pool_mode, .entry = pool->key.database->entry};
+    int elsewhere = pool->home == pool ? waiting_in_branches(pool) : 0;
     pthread_mutex_lock(&pool->lock);
-    row.clients = pool->clients;
+    row.active = MAX(pool->clients - pool->waiting - elsewhere, 0);
     row.waiting = pool->waiting;
     row.waiting_since = pool_oldest_wait(pool);
     for (enum seat_state state = 0; state < SEAT_CLOSING; state++)
@@ -160,7 +174,7 @@ static void write_pool(struct table *table, const struct listed *listed, struct 
 {
     cell_text(table, listed->name);
     cell_text(table, listed->second_name);
-    cell_number(table, row.clients - row.waiting);
+    cell_number(table, row.active);
     cell_number(table, row.waiting);
     cell_number(table, row.cancels);
     cell_number(table, 0); /* a cancel never waits for room */
@@ -185,7 +199,7 @@ static void show_pools(struct table *table)
         const struct listed *listed = &census.pools.rows[i];
         write_pool(table, listed,
                    listed->item ? read_pool(listed->item, census.corrections[i])
-                                : (struct pool_row){.clients = console_clients(), .mode = POOL_STATEMENT});
+                                : (struct pool_row){.active = console_clients(), .mode = POOL_STATEMENT});
     }
     free(census.corrections);
     free(census.pools.rows);

@@ -29,7 +29,9 @@ static struct traffic *measure(struct listing databases)
     struct stats *sums = xcalloc(pools.count, sizeof *sums);
     survey_lanes(pools, add_lane_stats, sums);
     for (size_t i = 0; i < pools.count; i++) {
-        struct traffic *own = &traffic[listing_find(databases, pools.rows[i].name, "")];
+        const struct pool *listed = pools.rows[i].item;
+        struct traffic *own =
+            &traffic[listing_find(databases, listed ? listed->key.database->name : CONSOLE_NAME, "")];
         stats_add(&own->totals, &sums[i]);
         own->has_pool = true;
     }

@@ -1,5 +1,7 @@
 #include "budget.h"
 
+#include <limits.h>
+
 /* A starved pool asks again at every sweep, so one that has stopped asking no longer needs room. */
 #define REQUEST_LIFE MILLISECONDS(300)
 /* How long a pool without any connection waits before it takes another pool's last one. */
@@ -17,15 +19,21 @@ static bool user_is_full(const struct pool *pool)
     return limit > 0 && pool->key.user->servers >= limit;
 }
 
+static bool host_is_full(const struct pool *pool)
+{
+    return pool->host != NULL && pool->host->connections >= pool->host->allowance;
+}
+
 static bool has_room(const struct pool *pool)
 {
-    return !database_is_full(pool) && !user_is_full(pool);
+    return !database_is_full(pool) && !user_is_full(pool) && !host_is_full(pool);
 }
 
 static bool share_a_limit(const struct pool *a, const struct pool *b)
 {
     return (a->key.database == b->key.database && a->limits.max_db_connections > 0) ||
-           (a->key.user == b->key.user && a->limits.max_user_connections > 0);
+           (a->key.user == b->key.user && a->limits.max_user_connections > 0) ||
+           (a->host == b->host && a->host != NULL && a->host->allowance != INT_MAX);
 }
 
 /* Room goes to the starved pool with the fewest connections, and among equals to the first that asked. */
@@ -68,19 +76,30 @@ static void consider(struct victim *best, struct pool *candidate, int least_conn
         *best = (struct victim){candidate, unused_since};
 }
 
+static void consider_other(struct victim *best, struct pool *other, struct pool *pool, enum claim claim,
+                           bool overdue)
+{
+    if (other != pool && other->budgeted > 0)
+        consider(best, other, pool->budgeted == 0 && overdue ? 1 : pool->budgeted + 2);
+    else if (other == pool && claim == CLAIM_OUTSIDE)
+        consider(best, pool, 2);
+}
+
 /* The longest idle connection gives way, or else one of a pool that has more than its share. */
 static struct pool *choose_victim(struct pool *pool, enum claim claim, bool overdue)
 {
     struct victim best = {NULL, UINT64_MAX};
-    int least_connections = pool->budgeted == 0 && overdue ? 1 : pool->budgeted + 2;
-    bool by_database = database_is_full(pool);
-    list_each(link, by_database ? &pool->key.database->pools : &pool->key.user->pools) {
-        struct pool *other = by_database ? CONTAINER_OF(link, struct pool, database_link)
-                                         : CONTAINER_OF(link, struct pool, user_link);
-        if (other != pool && other->budgeted > 0)
-            consider(&best, other, least_connections);
-        else if (other == pool && claim == CLAIM_OUTSIDE)
-            consider(&best, pool, 2);
+    if (database_is_full(pool)) {
+        list_each(link, &pool->key.database->pools)
+            consider_other(&best, CONTAINER_OF(link, struct pool, database_link), pool, claim, overdue);
+    } else if (user_is_full(pool)) {
+        list_each(link, &pool->key.user->pools)
+            consider_other(&best, CONTAINER_OF(link, struct pool, user_link), pool, claim, overdue);
+    } else {
+        for (struct pool *other = registry.pools; other != NULL; other = other->hh.next) {
+            if (other->host == pool->host)
+                consider_other(&best, other, pool, claim, overdue);
+        }
     }
     return best.pool;
 }
@@ -107,6 +126,8 @@ static void count(struct pool *pool, int change)
     pool->budgeted += change;
     pool->key.database->servers += change;
     pool->key.user->servers += change;
+    if (pool->host != NULL)
+        pool->host->connections += change;
 }
 
 bool budget_claim(struct pool *pool, enum claim claim, uint64_t now)

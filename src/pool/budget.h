@@ -1,4 +1,5 @@
-/* max_db_connections and max_user_connections, which pools share. Call without any lock. */
+/* max_db_connections, max_user_connections and connection_budget, which pools share. Call without any lock.
+ */
 #pragma once
 
 #include "pool/pool.h"

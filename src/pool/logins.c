@@ -7,6 +7,7 @@
 
 void pool_learn_secret(struct pool *pool, const struct learnt_secret *secret)
 {
+    pool = pool->home;
     pthread_mutex_lock(&pool->lock);
     char *known = pool->secret.text;
     if (secret->at >= pool->secret.at) {
@@ -23,6 +24,7 @@ void pool_learn_secret(struct pool *pool, const struct learnt_secret *secret)
 
 struct learnt_secret pool_secret(struct pool *pool)
 {
+    pool = pool->home;
     pthread_mutex_lock(&pool->lock);
     struct learnt_secret secret = pool->secret;
     secret.text = xstrdup(secret.text);
@@ -58,8 +60,9 @@ void pool_avoid_host(struct pool *pool, unsigned index, uint64_t now)
     pthread_mutex_unlock(&pool->lock);
 }
 
-void pool_login_succeeded(struct pool *pool)
+void pool_forget_failure(struct pool *pool)
 {
+    pool->shunned_until = 0;
     pthread_mutex_lock(&pool->lock);
     free(pool->failure.error);
     pool->failure = (struct pool_failure){0};
@@ -87,6 +90,8 @@ void pool_login_failed(struct pool *pool, const struct error *error, uint64_t no
         failure->count++;
     }
     pool->spares_wanted = 0;
+    if (pool_size_in_use(pool) == pool->seats[SEAT_LOGIN])
+        pool->shunned_until = failure->retry_at;
     pthread_mutex_unlock(&pool->lock);
 }
 

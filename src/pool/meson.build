@@ -1,5 +1,7 @@
 pool_sources = files(
+  'branches.c',
   'budget.c',
+  'collector.c',
   'lease.c',
   'logins.c',
   'pool.c',
@@ -9,7 +11,7 @@ pool_sources = files(
   'steps.c',
   'trust.c',
 )
-pool_deps = [net, session]
+pool_deps = [net, session, cluster]
 pool = declare_dependency(
   link_with: static_library('pool', pool_sources, dependencies: pool_deps),
   dependencies: pool_deps,

@@ -39,6 +39,7 @@ struct pool *pool_new(struct database *database, struct user *user)
     struct pool *pool =
         xcalloc_aligned(_Alignof(struct pool), sizeof *pool + worker_count * sizeof(struct lane));
     pool->key = (struct pool_key){database, user};
+    pool->home = pool;
     greetings_init(&pool->greetings);
     pthread_mutex_init(&pool->lock, NULL);
     list_init(&pool->starved_link);
@@ -65,6 +66,9 @@ void pool_free(struct pool *pool)
     list_remove(&pool->starved_link);
     greetings_set_plain(&pool->greetings, NULL);
     free(pool->failure.error);
+    free(pool->key.branch);
+    free(pool->partition);
+    free(pool->replica);
     free_secret(pool->secret.text);
     free(pool);
 }
@@ -149,12 +153,17 @@ void pool_dequeue(struct lane *lane, struct waiter *waiter)
     pthread_mutex_unlock(&lane->pool->lock);
 }
 
+static unsigned generation_of(const struct pool *pool)
+{
+    return pool->key.database->generation + pool->generation;
+}
+
 void seat_init(struct seat *seat, struct lane *lane, enum seat_state state, uint64_t now)
 {
     *seat = (struct seat){
         .lane = lane,
         .state = state,
-        .generation = lane->pool->key.database->generation,
+        .generation = generation_of(lane->pool),
         .opened_at = now,
         .used_at = now,
         .heard_at = now,
@@ -167,7 +176,8 @@ void seat_init(struct seat *seat, struct lane *lane, enum seat_state state, uint
 bool pool_claim_outside(struct pool *pool, uint64_t now)
 {
     bool has_shared_limit = pool->limits.max_db_connections > 0 || pool->limits.max_user_connections > 0;
-    if ((registry.is_leasing && has_shared_limit) || !budget_claim(pool, CLAIM_OUTSIDE, now))
+    if (pool->has_no_host || (registry.is_leasing && has_shared_limit) ||
+        !budget_claim(pool, CLAIM_OUTSIDE, now))
         return false;
     pthread_mutex_lock(&pool->lock);
     pool->seats[SEAT_OUTSIDE]++;
@@ -252,12 +262,12 @@ bool seat_come_inside(struct seat *seat)
 
 void seat_make_obsolete(struct seat *seat)
 {
-    seat->generation = seat->lane->pool->key.database->generation - 1;
+    seat->generation = generation_of(seat->lane->pool) - 1;
 }
 
 bool seat_is_obsolete(const struct seat *seat)
 {
-    return seat->generation != seat->lane->pool->key.database->generation;
+    return seat->generation != generation_of(seat->lane->pool);
 }
 
 bool seat_grace_is_over(const struct seat *seat, uint64_t now)

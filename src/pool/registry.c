@@ -3,12 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "pool/pool.h"
-
-/* A pool with neither clients nor connections is kept this long, with what it has learnt. */
-#define UNUSED_POOL_LIFE SECONDS(60)
-/* Anyone can make a guest, so what only guests have used goes soon. */
-#define PROVISIONAL_LIFE SECONDS(1)
+#include "internal.h"
 
 struct registry registry = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -42,6 +37,23 @@ const struct config_database *registry_entry(const char *name)
     return entry || config_is_console(name) ? entry : registry.config->fallback;
 }
 
+/* Returns the cluster that it had, which its pools may still point into. */
+static struct cluster *adopt_entry(struct database *database, const struct config_database *entry)
+{
+    struct cluster *before = database->cluster;
+    database->entry = entry;
+    database->target_hash =
+        (uint32_t)hash_bytes(database_target(database), strlen(database_target(database)));
+    database->cluster = entry ? cluster_acquire(registry.config, entry) : NULL;
+    if (entry != NULL)
+        database->routing = config_routing(registry.config, entry);
+    if (database->cluster != before)
+        database->reclustered_at = clock_read();
+    if (database->cluster != NULL && !atomic_exchange(&registry.has_clusters, true))
+        registry.alone_since = clock_read();
+    return before;
+}
+
 /* A new one is provisional. */
 static struct database *database_named(const char *name)
 {
@@ -55,7 +67,7 @@ static struct database *database_named(const char *name)
 
     database = xcalloc(1, sizeof *database);
     database->name = xstrdup(name);
-    database->entry = entry;
+    adopt_entry(database, entry);
     database->provisional = true;
     database->last_used = database->marks[0].time = database->marks[1].time = worker_now();
     trust_init(&database->trust);
@@ -96,9 +108,13 @@ static struct user *user_named(const char *name)
     return user;
 }
 
-static void configure_pool(struct pool *pool)
+void registry_enter_pool(struct pool *pool)
 {
-    pool->limits = config_pool_limits(registry.config, pool->key.database->entry, pool->key.user->name);
+    pool->last_used = worker_now();
+    pool_configure(pool);
+    list_append(&pool->key.database->pools, &pool->database_link);
+    list_append(&pool->key.user->pools, &pool->user_link);
+    HASH_ADD(hh, registry.pools, key, sizeof pool->key, pool);
 }
 
 static struct pool *pool_of(struct database *database, struct user *user)
@@ -106,14 +122,8 @@ static struct pool *pool_of(struct database *database, struct user *user)
     struct pool_key key = {database, user};
     struct pool *pool;
     HASH_FIND(hh, registry.pools, &key, sizeof key, pool);
-    if (pool == NULL) {
-        pool = pool_new(key.database, key.user);
-        pool->last_used = worker_now();
-        configure_pool(pool);
-        list_append(&database->pools, &pool->database_link);
-        list_append(&key.user->pools, &pool->user_link);
-        HASH_ADD(hh, registry.pools, key, sizeof pool->key, pool);
-    }
+    if (pool == NULL)
+        registry_enter_pool(pool = pool_new(database, user));
     return pool;
 }
 
@@ -124,7 +134,7 @@ static struct pool *pool_for(struct database *database, struct user *login)
     return pool;
 }
 
-static void top_up(struct pool *pool)
+void pool_top_up(struct pool *pool)
 {
     const struct config_database *entry = pool->key.database->entry;
     if (pool->limits.min_pool_size == 0 || entry == NULL || !pool->has_admitted ||
@@ -197,7 +207,7 @@ struct pool *registry_admit(const char *name, const char *login_name, const stru
             pool_learn_secret(pool, secret);
         count_client(pool, *login, 1);
         if (pool->clients == 1)
-            top_up(pool);
+            pool_top_up(pool);
     }
     pthread_mutex_unlock(&registry.lock);
     return pool;
@@ -229,8 +239,8 @@ struct user *registry_readmit(struct pool *pool, const char *login_name)
 {
     pthread_mutex_lock(&registry.lock);
     struct user *login = user_named(login_name);
-    pool->has_admitted = true;
-    count_client(pool, login, 1);
+    pool->home->has_admitted = true;
+    count_client(pool->home, login, 1);
     pthread_mutex_unlock(&registry.lock);
     return login;
 }
@@ -238,7 +248,7 @@ struct user *registry_readmit(struct pool *pool, const char *login_name)
 void registry_dismiss(struct pool *pool, struct user *login)
 {
     pthread_mutex_lock(&registry.lock);
-    count_client(pool, login, -1);
+    count_client(pool->home, login, -1);
     pthread_mutex_unlock(&registry.lock);
 }
 
@@ -258,7 +268,10 @@ void database_reconnect(struct database *database)
 static void reconfigure_database(struct database *database, bool same_tls)
 {
     const struct config_database *before = database->entry;
-    database->entry = registry_entry(database->name);
+    struct cluster *earlier = adopt_entry(database, registry_entry(database->name));
+    list_each(link, &database->pools)
+        pool_configure(CONTAINER_OF(link, struct pool, database_link));
+    cluster_release(earlier);
     if (before == NULL && database->entry == NULL)
         return;
     if (before == NULL || database->entry == NULL || !config_same_target(before, database->entry)) {
@@ -292,7 +305,6 @@ void registry_configure(const struct config *config)
     for (struct user *user = registry.users; user != NULL; user = user->hh.next)
         configure_user(user);
     for (struct pool *pool = registry.pools; pool != NULL; pool = pool->hh.next) {
-        configure_pool(pool);
         forget_secret_if_listed_anew(pool, before);
         pool_retry_now(pool);
         pool_call_lanes(pool);
@@ -300,7 +312,7 @@ void registry_configure(const struct config *config)
     for (const struct config_database *entry = NULL; (entry = config_next_database(config, entry)) != NULL;) {
         struct database *database = registry_database(entry->name);
         if (entry->user != NULL && config_pool_limits(config, entry, entry->user).min_pool_size > 0)
-            top_up(pool_for(database, NULL));
+            pool_top_up(pool_for(database, NULL));
     }
     config_release(before);
 }
@@ -314,106 +326,4 @@ struct stats database_stats(const struct database *database)
             stats_add(&sum, &pool->lanes[i].stats);
     }
     return sum;
-}
-
-static bool database_has_expired(const struct database *database, uint64_t now)
-{
-    uint64_t life = database->provisional ? PROVISIONAL_LIFE : configured()->autodb_idle_timeout;
-    return database->entry == NULL ||
-           (database_is_automatic(database) && database->clients + database->guests == 0 &&
-            database->paused_at == 0 && !database->disabled && clock_expired(now, database->last_used, life));
-}
-
-static bool pool_is_garbage(const struct pool *pool, uint64_t now)
-{
-    const struct database *database = pool->key.database;
-    if (pool->clients > 0 || pool->budgeted > 0 || pool->holds > 0 || registry.is_leasing)
-        return false;
-    if (database_has_expired(database, now))
-        return true;
-    if (!pool->has_admitted)
-        return clock_since(now, pool->last_used) >= PROVISIONAL_LIFE;
-    return clock_since(now, pool->last_used) >= UNUSED_POOL_LIFE &&
-           (pool->limits.min_pool_size == 0 || database->entry->user == NULL);
-}
-
-static bool database_is_garbage(const struct database *database, uint64_t now)
-{
-    return list_empty(&database->pools) && database_has_expired(database, now);
-}
-
-bool registry_inspect(uint64_t now)
-{
-    bool garbage = false;
-    pthread_mutex_lock(&registry.lock);
-    for (struct pool *pool = registry.pools; pool != NULL; pool = pool->hh.next) {
-        if (!database_has_expired(pool->key.database, now))
-            top_up(pool);
-        garbage = garbage || pool_is_garbage(pool, now);
-    }
-    for (struct database *database = registry.databases; database != NULL; database = database->hh.next) {
-        garbage = garbage || database_is_garbage(database, now) ||
-                  (database->entry != NULL && database->servers > 0 && database_has_expired(database, now));
-    }
-    pthread_mutex_unlock(&registry.lock);
-    return garbage;
-}
-
-static bool has_queued_call(const struct pool *pool)
-{
-    for (unsigned i = 0; i < worker_count; i++) {
-        if (!list_empty(&pool->lanes[i].called.link))
-            return true;
-    }
-    return false;
-}
-
-static void collect_pool(struct pool *pool)
-{
-    for (unsigned i = 0; i < worker_count; i++)
-        stats_add(&pool->key.database->past, &pool->lanes[i].stats);
-    list_remove(&pool->database_link);
-    list_remove(&pool->user_link);
-    HASH_REMOVE(registry.pools, pool);
-    pool_free(pool);
-}
-
-static void collect_database(struct database *database)
-{
-    if (!database->provisional)
-        log_write(LEVEL_WARNING,
-                  "dropping database '%s' as it does not exist anymore or inactive auto-database",
-                  database->name);
-    HASH_REMOVE(registry.databases, database);
-    trust_destroy(&database->trust);
-    free(database->name);
-    free(database);
-}
-
-static void collect_user(struct user *user)
-{
-    HASH_REMOVE(registry.users, user);
-    free(user->name);
-    free(user);
-}
-
-void registry_collect(uint64_t now)
-{
-    struct pool *pool, *next_pool;
-    HASH_ITER(hh, registry.pools, pool, next_pool) {
-        if (pool_is_garbage(pool, now) && !has_queued_call(pool))
-            collect_pool(pool);
-    }
-    struct database *database, *next_database;
-    HASH_ITER(hh, registry.databases, database, next_database) {
-        if (database_is_garbage(database, now))
-            collect_database(database);
-        else if (database->entry != NULL && database_has_expired(database, now))
-            database_reconnect(database);
-    }
-    struct user *user, *next_user;
-    HASH_ITER(hh, registry.users, user, next_user) {
-        if (user->clients == 0 && list_empty(&user->pools))
-            collect_user(user);
-    }
 }

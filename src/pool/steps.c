@@ -10,6 +10,7 @@
 #define PATIENCE_WITH_FAILURE SECONDS(5)
 /* And this long for a connection that the pooler is itself using, before another is opened. */
 #define PATIENCE_WITH_ERRANDS MILLISECONDS(100)
+#define PROMOTION_CHECK_INTERVAL SECONDS(1)
 #define BUDGET_RETRY_PAUSE MILLISECONDS(50)
 /* A connection used this recently is replaced when it expires. */
 #define RECENT_USE SECONDS(10)
@@ -54,6 +55,11 @@ static bool is_oversized(const struct pool *pool)
     return limits->pool_size > 0 && size_to_remain(pool) - limits->reserve_pool_size > limits->pool_size;
 }
 
+static bool is_over_budget(const struct pool *pool)
+{
+    return pool->host != NULL && pool->host->connections - pool->seats[SEAT_CLOSING] > pool->host->allowance;
+}
+
 /* A password that the pool has only learnt may have been changed since, and its clients must not lose their
  * last connection over that. So that one stays until another has been opened. */
 static bool is_last_foothold(const struct pool *pool)
@@ -81,11 +87,10 @@ static const char *reason_to_retire(const struct seat *seat, uint64_t now)
     if (database_closed_since(pool->key.database) != 0)
         return "pause mode";
     if (seat_is_obsolete(seat))
-        return seat->heard_at > pool->key.database->reconnected_at ? "close_needed"
-                                                                   : "database configuration changed";
+        return seat->heard_at == now ? "close_needed" : "database configuration changed";
     if (registry.is_leasing && size_to_remain(pool) > pool->lease.target)
         return handed_over;
-    if (is_oversized(pool))
+    if (is_oversized(pool) || is_over_budget(pool))
         return "too many servers in the pool";
     if (now < pool->yield_until && seat->served)
         return "evicted";
@@ -216,7 +221,16 @@ static struct pool_step refuse_waiter(struct lane *lane, uint64_t now)
     if (registry.shutdown == SHUTDOWN_WAIT_FOR_SERVERS)
         return fail(lane, first,
                     &(struct error){.code = SQLSTATE_ADMIN_SHUTDOWN, .message = "server shutting down"});
-    if (failure->error == NULL || pool_size_in_use(pool) > pool->seats[SEAT_LOGIN] ||
+    /* The primary can serve them instead. */
+    if (pool->replica != NULL &&
+        (pool->has_no_host || now < pool->shunned_until || pool->host->allowance == 0))
+        return fail(
+            lane, first,
+            &(struct error){.code = SQLSTATE_CONNECTION_FAILURE, .message = "replica is out of service"});
+    /* Where a monitor looks for a primary, the wait is worth it. */
+    bool awaits_primary = pool->key.database->cluster != NULL && pool->key.database->cluster->follows_roles &&
+                          !failure->definite;
+    if (failure->error == NULL || awaits_primary || pool_size_in_use(pool) > pool->seats[SEAT_LOGIN] ||
         database_closed_since(pool->key.database) != 0)
         return (struct pool_step){0};
 
@@ -248,8 +262,9 @@ static bool may_use_reserve(const struct pool *pool, uint64_t now)
 
 static bool may_try_login(const struct pool *pool, uint64_t now)
 {
-    return pool->key.database->entry != NULL && database_closed_since(pool->key.database) == 0 &&
-           !pool->cession.is_owed && now >= pool->failure.retry_at && now >= pool->ask_again_at &&
+    return pool->key.database->entry != NULL && !pool->has_no_host &&
+           database_closed_since(pool->key.database) == 0 && !pool->cession.is_owed &&
+           now >= pool->failure.retry_at && now >= pool->ask_again_at &&
            pool->seats[SEAT_LOGIN] < (pool->failure.error ? 1 : MAX_PARALLEL_LOGINS);
 }
 
@@ -318,7 +333,8 @@ struct pool_step seat_sweep(struct seat *seat, uint64_t now)
              size_to_remain(pool) > pool->limits.min_pool_size &&
              (size_to_remain(pool) > 1 || !is_last_foothold(pool)))
         step = with_seat(STEP_CLOSE, seat, "server idle timeout");
-    else if (configured()->server_check_delay > 0 && seat_needs_check(seat, now))
+    else if ((configured()->server_check_delay > 0 && seat_needs_check(seat, now)) ||
+             (seat->is_standby && clock_since(now, seat->heard_at) >= PROMOTION_CHECK_INTERVAL))
         step = with_seat(STEP_CHECK, seat, NULL);
     pthread_mutex_unlock(&pool->lock);
     return step;

@@ -101,6 +101,7 @@ void trust_replace(struct trust *trust, const char *probe, struct sql_catalog *c
     trust->catalog = catalog;
     trust->hints = hints;
     trust->probe = xstrdup(probe);
+    trust->replaced_at = clock_read();
     trust->serial = ++last_serial;
     pthread_mutex_unlock(&trust->lock);
 }

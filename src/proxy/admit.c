@@ -157,7 +157,8 @@ static void admit_to_pool(struct client *client)
 
     if (configured()->auth_type == AUTH_ANY && pool->key.database->entry->user == NULL) {
         authenticate_misconfigured(client, "auth_type=any requires forced user");
-    } else if (client->replication != REPLICATION_NONE || !greet_from_memory(client)) {
+    } else if (client->replication != REPLICATION_NONE || pool->has_stale_greetings ||
+               !greet_from_memory(client)) {
         exchange_begin(client);
         link_wait(client);
     }
@@ -220,6 +221,7 @@ void login_try_parameters(struct client *client)
 {
     static const struct errand errand = {.done = on_parameters_tried};
     struct server *server = client->server;
+    server_pool(server)->has_stale_greetings = false;
     if (greet_from_memory(client)) {
         link_release(server);
         return;

@@ -120,7 +120,7 @@ static const char *cancel_locally(struct client *client)
         console->canceled(client->login->console);
         return "cancel request for console client";
     }
-    if (client->state == CLIENT_RIDING || client->state == CLIENT_WAITING) {
+    if (client->state == CLIENT_RIDING || client_is_waiting(client)) {
         /* If it is the rider that is running, its ride stalls and is then given up. */
         if (client->state == CLIENT_RIDING)
             ride_leave(client);

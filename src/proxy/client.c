@@ -100,8 +100,7 @@ bool client_can_be_told(const struct client *client)
 static void disconnect(struct client *client, const char *refusal)
 {
     enum client_state state = client->state;
-    if (state == CLIENT_WAITING)
-        pool_dequeue(client->lane, &client->exchange->waiter);
+    link_stop_waiting(client);
     if (state == CLIENT_RIDING)
         ride_leave(client);
     if (client->login != NULL && client->login->console != NULL)
@@ -201,6 +200,7 @@ static bool take_input(struct client *client)
         return login_input(client);
     case CLIENT_IDLE:
         return idle_input(client);
+    case CLIENT_ROUTING:
     case CLIENT_WAITING:
         idle_join_begin(client);
         return false;
@@ -330,6 +330,8 @@ struct client *client_adopt(int fd)
 {
     struct client *client = client_new(fd);
     client->state = CLIENT_MOVING;
+    client->served_at = clock_read();
+    client->served_by = UINT8_MAX;
     stream_pause(&client->stream, true);
     return client;
 }

@@ -4,6 +4,7 @@
 #include "net/lookup.h"
 #include "net/socket.h"
 #include "net/tls.h"
+#include "route.h"
 #include "server_login.h"
 
 static void connect_to(struct server *server, const struct endpoint *endpoint)
@@ -41,8 +42,16 @@ void dial_begin(struct server *server)
     const struct config_database *entry = server_entry(server);
     login->host_index = pool_choose_host(server_pool(server), login->hosts_tried, worker_now());
     login->hosts_tried |= UINT64_C(1) << login->host_index;
-    server->host = entry->hosts.count > 0 ? xstrdup(entry->hosts.names[login->host_index]) : NULL;
-    server->remote.port = (uint16_t)entry->port;
+    const struct pool *pool = server_pool(server);
+    const struct host *member = cluster_of(pool->key.database) ? pool->host : NULL;
+    server->host = xstrdup(member                   ? member->name
+                           : entry->hosts.count > 0 ? entry->hosts.names[login->host_index]
+                                                    : NULL);
+    int port = server->remote.port = (uint16_t)(member ? member->port : entry->port);
+    if (pool->has_no_host) {
+        server_login_fail_because(server, "connect failed", "no host has the role");
+        return;
+    }
 
     const char *directory = configured()->unix_socket_dir;
     if (server->host == NULL && directory == NULL) {
@@ -51,13 +60,13 @@ void dial_begin(struct server *server)
         return;
     }
     struct endpoint endpoint;
-    enum host_form form = server->host != NULL ? endpoint_of_host(&endpoint, server->host, entry->port)
-                          : endpoint_unix(&endpoint, directory, entry->port) ? HOST_USABLE
-                                                                             : HOST_TOO_LONG;
+    enum host_form form = server->host != NULL ? endpoint_of_host(&endpoint, server->host, port)
+                          : endpoint_unix(&endpoint, directory, port) ? HOST_USABLE
+                                                                      : HOST_TOO_LONG;
     if (form == HOST_USABLE)
         connect_to(server, &endpoint);
     else if (form == HOST_NEEDS_LOOKUP)
-        login->lookup = lookup_start(server->host, entry->port, on_looked_up, server);
+        login->lookup = lookup_start(server->host, port, on_looked_up, server);
     else
         server_login_fail_because(server, "connect failed", strerror(ENAMETOOLONG));
 }

@@ -5,6 +5,7 @@
 #include "boarding.h"
 #include "link.h"
 #include "login.h"
+#include "route.h"
 #include "transfer.h"
 #include "upkeep.h"
 
@@ -31,7 +32,9 @@ static void open_server(struct lane *lane, bool from_reserve)
 static void fail_waiter(struct client *client, const struct error *error)
 {
     client->state = CLIENT_IDLE;
-    if (login_is_looking_up(client))
+    if (client->lane->pool->replica != NULL)
+        route_to_primary(client);
+    else if (login_is_looking_up(client))
         auth_query_found_no_server(client, error);
     else
         client_fail(client, error);

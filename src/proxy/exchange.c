@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "commands.h"
+#include "route.h"
 #include "subscriptions.h"
 #include "wire/writer.h"
 
@@ -22,15 +23,46 @@ struct exchange *exchange_begin(struct client *client)
     *exchange = (struct exchange){.client = client, .started_at = worker_now()};
     list_init(&exchange->begin_timer.link);
     list_init(&exchange->grace.link);
+    list_init(&exchange->route.link);
     client->exchange = exchange;
     return exchange;
+}
+
+void exchange_release_input(struct client *client)
+{
+    struct exchange *exchange = client->exchange;
+    if (exchange->is_tentative || client->server->prelude_left > 0)
+        return;
+    stream_consume(&client->stream, exchange->retained);
+    exchange->retained = 0;
+    exchange->held_back = false;
+    if (exchange->begin == BEGIN_DEFERRED)
+        exchange->begin = BEGIN_NONE;
+}
+
+struct bytes message_statement(const struct client *client, const struct message *message)
+{
+    struct reader reader = reader_over(message_body(message));
+    if (message->type != 'Q' && message->type != 'P' && message->type != 'B')
+        return bytes_of("");
+    if (message->type != 'Q')
+        reader_text(&reader);
+    if (message->type != 'B')
+        return (struct bytes){reader.left.data, strnlen(reader.left.data, reader.left.size)};
+    const char *name = reader_cstring(&reader);
+    const struct prepared *prepared = name[0] ? prepared_find(client->prepared, name) : NULL;
+    const struct statement *unnamed =
+        client->exchange->unnamed_in_batch ? client->exchange->unnamed_in_batch : client->unnamed;
+    const struct statement *statement = prepared ? prepared->statement : name[0] ? NULL : unnamed;
+    return statement ? statement_text(statement) : bytes_of("");
 }
 
 void exchange_rewind(struct exchange *exchange)
 {
     exchange->retained = exchange->effects = exchange->expected = 0;
     exchange->held_back = exchange->barrier = exchange->resuming = exchange->help_failed = false;
-    exchange->channels_lent = exchange->batch_open = false;
+    exchange->channels_lent = exchange->batch_open = exchange->is_tentative = false;
+    exchange->is_rooted = exchange->has_snapshot = exchange->is_examined = false;
     statement_replace(&exchange->unnamed_in_batch, NULL);
     commands_unbind_all(exchange);
     if (readback_wanted(&exchange->readback) || exchange->readback.asked_for != NULL)
@@ -42,7 +74,10 @@ void exchange_end(struct client *client)
     struct exchange *exchange = client->exchange;
     if (exchange == NULL)
         return;
+    route_end(client);
     exchange_rewind(exchange);
+    free(exchange->rejection);
+    free(exchange->loss);
     alarm_clear(&exchange->begin_timer);
     alarm_clear(&exchange->grace);
     client->exchange = NULL;
@@ -58,6 +93,7 @@ void client_become_idle(struct client *client)
         client_ready(client, 'I');
     else if (client->subscriptions != NULL)
         subscriptions_deliver(client);
+    route_note_end(client);
     exchange_end(client);
     client->state = CLIENT_IDLE;
     client->active_at = worker_now();
@@ -69,6 +105,7 @@ static void count_query(struct client *client, char status)
     struct stats *stats = &client->lane->stats;
     uint64_t now = worker_now();
     exchange->ready_at = now;
+    exchange->cancel_sent &= client->server != NULL && client->server->cancels > 0;
     if (exchange->query_started_at == 0)
         return;
     stats->of[STAT_QUERIES]++;

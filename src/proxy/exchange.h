@@ -20,7 +20,12 @@ struct request {
     uint64_t verified_at; /* of the catalog that judged them */
     uint64_t examined_at;
     const struct prepared *prepared; /* that it binds */
-    bool is_single; /* it runs one statement, and needs and leaves nothing but the unnamed one */
+    uint32_t after_begin;            /* `expected`, less a BEGIN that it starts with */
+    uint8_t begin_modes;
+    uint8_t statements;
+    bool begins;
+    bool has_portal; /* a named one, or rows that it leaves for later */
+    bool is_single;  /* it runs one statement, and needs and leaves nothing but the unnamed one */
     bool prepares;
     char types[MAX_EXAMINED_MESSAGES + 1]; /* of its messages, as a string */
     bool has_shape; /* its first message is a Query or Parse with this shape, and is still unsent */
@@ -40,7 +45,26 @@ struct exchange {
     struct alarm begin_timer;
     struct alarm grace; /* for a client that has left */
     enum pending_begin begin;
+    uint8_t begin_modes;
     uint8_t attempts; /* that failed through no fault of its own */
+
+    struct route {
+        struct list link;     /* in its worker's waiting room */
+        struct pool *loaded;  /* whose load it counts in */
+        uint64_t fresh_as_of; /* what a replica has to be, for its level of consistency */
+        uint64_t deadline;    /* of the wait; 0 if none has begun for this request */
+        uint8_t consistency;
+        uint8_t named_host;
+    } route;
+    struct error *rejection; /* by a rule */
+    struct error *loss;      /* of its server, while the host is being asked */
+    uint64_t lost_at;
+    bool is_tentative;
+    bool is_inside;    /* its request came after the transaction's BEGIN was answered */
+    bool is_rooted;    /* its transaction cannot leave its replica any more */
+    bool has_snapshot; /* that lasts for the whole transaction */
+    bool is_examined;  /* the request that is being sent */
+    bool may_have_run; /* on a primary, so it must not write now */
 
     uint8_t stalls; /* that it was taken back from */
     struct server *ride;
@@ -92,6 +116,8 @@ struct exchange *exchange_begin(struct client *client);
 void exchange_end(struct client *client);
 /* Ends the exchange of a client whose transaction is over. */
 void client_become_idle(struct client *client);
+/* Drops the retained input, unless it may still have to be sent again. */
+void exchange_release_input(struct client *client);
 /* Forgets what was sent, so that the retained input can go to another server. */
 void exchange_rewind(struct exchange *exchange);
 
@@ -104,6 +130,9 @@ static inline struct bytes client_unsent(const struct client *client)
 {
     return bytes_after(stream_input(&client->stream), client->exchange ? client->exchange->retained : 0);
 }
+
+/* The statement that a Query or Parse has or a Bind names, as far as it has come; otherwise empty. */
+struct bytes message_statement(const struct client *client, const struct message *message);
 
 /* What the client has been told of its transaction, while no server has one for it. */
 static inline char client_local_status(const struct client *client)

@@ -97,6 +97,8 @@ static void adopt_settings(struct server *server, struct readback *readback)
         if (base == NULL || strcmp(base, each.value) != 0 || settings_get(client->startup, each.name) != NULL)
             settings_add(&own, each.name, each.value);
     }
+    if (client->exchange->may_have_run)
+        settings_add(&own, READ_ONLY_DEFAULT, settings_get(client->settings, READ_ONLY_DEFAULT));
     settings_replace(&client->settings, settings_build(&own));
 }
 

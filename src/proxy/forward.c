@@ -3,9 +3,12 @@
 #include <stdio.h>
 
 #include "commands.h"
+#include "config/rules.h"
 #include "judge.h"
 #include "link.h"
 #include "prepared.h"
+#include "retry.h"
+#include "route.h"
 #include "wire/writer.h"
 
 enum {
@@ -68,6 +71,11 @@ bool client_message_ready(const struct client *client, const struct message *mes
     return message->bytes.size >= LEADING_PART;
 }
 
+static bool retains_input(const struct client *client)
+{
+    return client->server->prelude_left > 0 || client->exchange->is_tentative;
+}
+
 static void advance(struct client *client, size_t size)
 {
     client->lane->stats.of[STAT_RECEIVED] += size;
@@ -75,7 +83,7 @@ static void advance(struct client *client, size_t size)
         client->exchange->request.has_shape = false;
         client->exchange->resuming = false;
     }
-    if (client->server != NULL && client->server->prelude_left > 0)
+    if (client->server != NULL && client->exchange != NULL && retains_input(client))
         client->exchange->retained += (uint32_t)size;
     else
         stream_consume(&client->stream, size);
@@ -104,9 +112,13 @@ static void end_batch(struct client *client)
     exchange->batch_open = false;
     statement_replace(&exchange->unnamed_in_batch, NULL);
     /* A failed prelude makes the server skip only as far as this. */
-    exchange->held_back = client->server->prelude_left > 0;
-    /* Subscriptions, and startup values that a function has reset, are settled between transactions. */
-    if (client->subscriptions != NULL || (exchange->expected & (SQL_LISTENS | SQL_SETS_ANY)))
+    exchange->held_back = retains_input(client);
+    exchange->is_examined = false;
+    /* Subscriptions, and startup values that a function has reset, are settled between transactions. So is
+     * the route, and a read-only mode that was only for this request. */
+    if (client->subscriptions != NULL || exchange->may_have_run || server_is_replica(client->server) ||
+        (config_has_rules(registry.config) && client->mode != POOL_SESSION && exchange->batch == 1) ||
+        (exchange->expected & (SQL_LISTENS | SQL_SETS_ANY)))
         exchange->barrier = true;
 }
 
@@ -136,6 +148,8 @@ enum progress forward_after_replies(struct client *client)
 
 enum progress forward_refusal(struct client *client, const struct error *error)
 {
+    client->exchange->is_tentative = false;
+    exchange_release_input(client);
     put_bind(server_output(client->server), "", "pgcarpool refused the next message");
     server_sent(client->server, 'B', FOR_REFUSAL, error);
     client->exchange->refusal = NULL;
@@ -252,6 +266,15 @@ static enum progress pass_rest(struct client *client)
     return client->exchange->streaming > 0 ? NEEDS_INPUT : MOVED_ON;
 }
 
+static const struct error *screen(struct client *client, const struct message *message)
+{
+    const struct error *refusal =
+        config_has_rejections(registry.config) ? rules_screen(client, message) : NULL;
+    if (refusal == NULL && client->exchange->is_rooted && server_is_replica(client->server))
+        refusal = retry_screen(client, message);
+    return refusal;
+}
+
 static enum progress forward_next(struct client *client)
 {
     struct exchange *exchange = client->exchange;
@@ -288,10 +311,13 @@ static enum progress forward_next(struct client *client)
     }
     if (!client_message_ready(client, &message))
         return NEEDS_INPUT;
+    if (server_is_replica(server) && !exchange->is_examined)
+        return retry_examine_next(client) ? MOVED_ON : BLOCKED;
     /* What cannot be kept for a second attempt waits until none can be needed. */
     if (server->prelude_left > 0 && (!message_complete(&message) || exchange->retained > MAX_RETAINED))
         return forward_after_replies(client);
-    return forward_message(client, &message);
+    const struct error *refusal = screen(client, &message);
+    return refusal ? forward_refusal(client, refusal) : forward_message(client, &message);
 }
 
 bool forward_input(struct client *client)

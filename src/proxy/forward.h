@@ -27,7 +27,7 @@ enum progress forward_from(struct client *client, const struct message *message,
                            enum purpose purpose, const void *subject);
 /* The next message waits until the server owes nothing. */
 enum progress forward_after_replies(struct client *client);
-/* Makes the server fail as if the next message had met this error, which must be a constant. */
+/* Makes the server fail as if the next message had met this error, which must outlast the reply. */
 enum progress forward_refusal(struct client *client, const struct error *error);
 /* The shape of the statement in the next message. */
 struct sql_shape forward_shape(struct client *client, struct bytes text);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "errand.h"
+#include "route.h"
 #include "session/readback.h"
 #include "subscriptions.h"
 
@@ -113,6 +114,9 @@ void hub_notified(struct hub *hub, const struct message *notification)
     const char *name = reader_cstring(&reader);
     struct channel *channel;
     HASH_FIND_STR(hub->channels, name, channel);
+    /* It tells of a commit, wherever that was made. */
+    if (registry.has_clusters)
+        route_note_write(hub->pool->key.database);
     struct mailing mailing = {0};
     for (struct listening *each = channel ? channel->members : NULL; each != NULL; each = each->hh.next)
         mailing_add(&mailing, each->member->address);
@@ -375,8 +379,7 @@ static void sweep_hub(struct hub *hub, uint64_t now)
     const struct subscription_request *first =
         list_first(&hub->queued, struct subscription_request, task.link);
     struct server *server = hub->server;
-    if (server == NULL && first != NULL &&
-        clock_expired(now, first->made_at, configured()->query_wait_timeout))
+    if (server == NULL && first != NULL && clock_expired(now, first->made_at, hub->pool->wait_timeout))
         dissolve(hub, &(struct error){
                           .code = SQLSTATE_TOO_MANY_CONNECTIONS,
                           .message = "query_wait_timeout",

@@ -6,6 +6,7 @@
 #include "forward.h"
 #include "link.h"
 #include "request.h"
+#include "route.h"
 #include "sequences.h"
 #include "wire/writer.h"
 
@@ -25,8 +26,7 @@ void idle_fail_request(struct client *client, const struct error *error)
     struct message message;
     if (exchange->query_started_at == 0 || !message_peek(stream_input(&client->stream), &message))
         return;
-    if (client->state == CLIENT_WAITING)
-        pool_dequeue(client->lane, &exchange->waiter);
+    link_stop_waiting(client);
     client->state = CLIENT_IDLE;
     /* Or the rest of the transaction would commit without this request. */
     if (exchange->begin != BEGIN_NONE || (exchange->request.expected & SQL_BEGINS))
@@ -76,7 +76,7 @@ static void on_begin_due(struct alarm *alarm)
 {
     struct client *client = CONTAINER_OF(alarm, struct exchange, begin_timer)->client;
     client->exchange->request = (struct request){0};
-    link_wait(client);
+    route_request(client);
 }
 
 static void await_next_request(struct exchange *exchange)
@@ -89,10 +89,10 @@ void idle_join_begin(struct client *client)
 {
     struct exchange *exchange = client->exchange;
     struct message message;
-    if (exchange->begin != BEGIN_DEFERRED || exchange->query_started_at != 0 ||
+    if (exchange->begin != BEGIN_DEFERRED || exchange->query_started_at != 0 || exchange->loss != NULL ||
         !message_peek(stream_input(&client->stream), &message) || !client_message_ready(client, &message))
         return;
-    pool_dequeue(client->lane, &exchange->waiter);
+    link_stop_waiting(client);
     client->state = CLIENT_IDLE;
     await_next_request(exchange);
 }
@@ -173,6 +173,7 @@ static bool defer_begin(struct client *client, const struct message *first)
     put_text_message(client_output(client), 'C',
                      exchange->request.shape.form == SQL_FORM_BEGIN ? "BEGIN" : "START TRANSACTION");
     exchange->begin = BEGIN_DEFERRED;
+    exchange->begin_modes = exchange->request.shape.modes;
     await_next_request(exchange);
     return true;
 }
@@ -219,7 +220,8 @@ static bool answer_request(struct client *client, const struct message *first)
     bool answered = false;
     if (first->type == 'Q' && (request->expected & SQL_HAS_COMMANDS))
         answered = client->prepared != NULL && deallocate_locally(client, first);
-    else if (!request->has_shape || request->shape.form == SQL_FORM_OTHER || request->shape.modes != 0)
+    else if (!request->has_shape || request->shape.form == SQL_FORM_OTHER ||
+             (request->shape.modes != 0 && !route_wants_begin(client, request->shape.modes)))
         answered = false;
     else if (strcmp(request->types, "PS") == 0)
         answered = prepare_begin(client, first);
@@ -252,8 +254,8 @@ static enum progress take_request(struct client *client, const struct message *f
         link_release(client->server);
     if (client->server != NULL)
         link_start(client->server);
-    else
-        link_wait(client);
+    else if (!route_request(client))
+        return MOVED_ON;
     return BLOCKED;
 }
 

@@ -108,6 +108,7 @@ struct judgement judge(struct client *client, struct bytes text, const struct sq
         struct sql_verdict verdict;
         history->catalog_serial = judge_by_catalog(client, text, &verdict);
         history->effects = verdict.effects;
+        history->refused_by_replica = false;
         sql_verdict_free(&verdict);
     }
 

@@ -3,6 +3,8 @@
 #include "cancel.h"
 #include "login.h"
 #include "prelude.h"
+#include "retry.h"
+#include "route.h"
 #include "tunnel.h"
 #include "upkeep.h"
 
@@ -15,12 +17,25 @@ void link_wait_again(struct client *client)
     pool_enqueue(client->lane, &client->exchange->waiter);
 }
 
-void link_wait(struct client *client)
+void link_take_place(struct client *client)
 {
     /* A transaction keeps the place that its BEGIN took. */
     if (client->exchange->begin != BEGIN_DEFERRED || client->exchange->waiter.since == 0)
         client->exchange->waiter.since = worker_now();
+}
+
+void link_wait(struct client *client)
+{
+    link_take_place(client);
     link_wait_again(client);
+}
+
+void link_stop_waiting(struct client *client)
+{
+    if (client->state == CLIENT_WAITING)
+        pool_dequeue(client->lane, &client->exchange->waiter);
+    else if (client->state == CLIENT_ROUTING)
+        route_stop_waiting(client);
 }
 
 void link_assign(struct server *server, struct client *client)
@@ -69,11 +84,13 @@ void link_start(struct server *server)
         return;
     }
     server->in_session = client->mode == POOL_SESSION;
+    retry_prepare(server);
     prelude_send(server);
     /* A deferred BEGIN that nothing has followed. */
     if (exchange->query_started_at == 0) {
         server_send_sync(server, FOR_NOBODY);
         exchange->held_back = true;
+        exchange->barrier = server_is_replica(server);
     }
 }
 
@@ -87,6 +104,8 @@ static void void_catalog_after_ddl(const struct server *server)
 void link_command_complete(struct server *server, const char *tag)
 {
     void_catalog_after_ddl(server);
+    if (server->replies.status == 'I' || strncmp(tag, "COMMIT", strlen("COMMIT")) == 0)
+        route_note_commit(server);
     server->client->exchange->aborted = false;
     if (tag[0] == 'R' && strcmp(tag, "ROLLBACK") == 0)
         server->client->exchange->undone = true;
@@ -101,11 +120,27 @@ static bool must_await_subscriptions(const struct server *server)
            replies_settled(&server->replies) && !client->exchange->resuming;
 }
 
+/* The read-only mode of a request that is sent again is not the client's. */
+static void report_to_client(struct server *server)
+{
+    struct client *client = server->client;
+    if (!client->exchange->may_have_run) {
+        client_report(client, server->backend.reported);
+        return;
+    }
+    const struct settings *reported = settings_with(server->backend.reported, READ_ONLY_DEFAULT,
+                                                    settings_get(client->reported, READ_ONLY_DEFAULT));
+    client_report(client, reported);
+    settings_unref(reported);
+}
+
 void link_ready(struct server *server)
 {
     struct client *client = server->client;
     char status = server->replies.status;
     void_catalog_after_ddl(server);
+    if (status == 'I')
+        route_note_commit(server);
     client->exchange->begin = BEGIN_NONE;
     client->exchange->aborted = status == 'E';
     if (client->mode == POOL_STATEMENT && status != 'I') {
@@ -113,7 +148,7 @@ void link_ready(struct server *server)
                          "transaction blocks not allowed in statement pooling mode");
         return;
     }
-    client_report(client, server->backend.reported);
+    report_to_client(server);
     if (must_await_subscriptions(server))
         client->exchange->ready_withheld = true;
     else

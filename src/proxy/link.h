@@ -3,10 +3,14 @@
 
 #include "exchange.h"
 
+/* Its place in any queue is as of now. */
+void link_take_place(struct client *client);
 /* Queues a client that has an exchange. */
 void link_wait(struct client *client);
 /* It keeps its earlier place. */
 void link_wait_again(struct client *client);
+/* Does nothing for a client that is not waiting. */
+void link_stop_waiting(struct client *client);
 void link_assign(struct server *server, struct client *client);
 /* Begins a transaction on a server that its client has just got or has kept. */
 void link_start(struct server *server);

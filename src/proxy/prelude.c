@@ -5,6 +5,7 @@
 #include "judge.h"
 #include "link.h"
 #include "prepared.h"
+#include "route.h"
 #include "sequences.h"
 #include "subscriptions.h"
 #include "upkeep.h"
@@ -166,7 +167,11 @@ void prelude_send(struct server *server)
         scrub(&script);
     else if (client->mode == POOL_SESSION && backend->owner != 0)
         script_reseed(&script.script);
-    change_settings(&script, prelude_wanted_settings(server, client), client->identity_first);
+    const struct settings *wanted = prelude_wanted_settings(server, client);
+    /* The catalog that called it a read may have been out of date. */
+    if (client->exchange->may_have_run)
+        settings_replace(&wanted, settings_with(wanted, READ_ONLY_DEFAULT, "on"));
+    change_settings(&script, wanted, client->identity_first);
     if (client->subscriptions != NULL)
         subscriptions_lend(client, &script.script);
     if (sequences_are_foreign(server, client))
@@ -174,7 +179,7 @@ void prelude_send(struct server *server)
     commit_script(&script);
 
     if (client->exchange->begin == BEGIN_DEFERRED) {
-        server_script_run(&script, "BEGIN");
+        server_script_run(&script, sql_begin_text(client->exchange->begin_modes));
         server_send_close_portal(server, "", FOR_PRELUDE);
     }
     /* Nothing guards a session's use of the unnamed statement. */
@@ -199,8 +204,7 @@ void prelude_send_for_riders(struct server *server, const struct client *first)
     if (backend->dirty)
         scrub(&script);
     const struct settings *wanted = prelude_wanted_settings(server, first);
-    change_settings(&script, settings_with(wanted, "default_transaction_read_only", "on"),
-                    first->identity_first);
+    change_settings(&script, settings_with(wanted, READ_ONLY_DEFAULT, "on"), first->identity_first);
     settings_unref(wanted);
     commit_script(&script);
     count_prelude(server);
@@ -221,14 +225,8 @@ void prelude_send_scrub(struct server *server)
 void prelude_ended(struct server *server, const struct owed *entry, enum outcome outcome)
 {
     (void)entry;
-    if (--server->prelude_left > 0 || outcome != CONFIRMED || server->client == NULL)
-        return;
-    struct exchange *exchange = server->client->exchange;
-    stream_consume(&server->client->stream, exchange->retained);
-    exchange->retained = 0;
-    exchange->held_back = false;
-    if (exchange->begin == BEGIN_DEFERRED)
-        exchange->begin = BEGIN_NONE;
+    if (--server->prelude_left == 0 && outcome == CONFIRMED && server->client != NULL)
+        exchange_release_input(server->client);
 }
 
 /* The transaction has undone the prelude, and nothing else was sent, so the connection can be kept. */
@@ -264,11 +262,13 @@ void prelude_failed(struct server *server, const struct error *error, bool in_se
     exchange_rewind(exchange);
     client->state = CLIENT_IDLE;
     client->identity_first ^= in_setting && error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE);
-    bool may_retry = exchange->attempts++ == 0;
+    /* Where hosts come and go, one loss may follow another. */
+    bool is_loss = error_ends_session(error) && cluster_of(client_database(client)) != NULL;
+    bool may_retry = exchange->attempts++ == 0 || (is_loss && exchange->attempts < UINT8_MAX);
     if (canceled && client->login == NULL && (exchange->cancel_sent || !may_retry))
         idle_fail_request(client, error);
     else if (may_retry)
-        link_wait_again(client);
+        route_to_primary(client);
     else
         client_fail(client, error);
     client_proceed(client);

@@ -3,6 +3,7 @@
 #include "connection.h"
 #include "dispatch.h"
 #include "net/listener.h"
+#include "route.h"
 #include "sweep.h"
 
 const struct console_hooks *console;
@@ -11,6 +12,18 @@ void proxy_prepare(const struct console_hooks *hooks)
 {
     console = hooks;
     pools_set_attendant(dispatch_lane);
+}
+
+static void on_cluster_changed(struct cluster *cluster)
+{
+    registry_follow_cluster(cluster);
+    route_wake_all();
+}
+
+void proxy_watch_clusters(void)
+{
+    static const struct cluster_events events = {on_cluster_changed, route_wake_all};
+    clusters_start(&events);
 }
 
 void proxy_start(void)

@@ -165,7 +165,7 @@ bool refresh_if_due(struct server *server, void (*then)(struct server *server))
     static const struct errand probing = {on_probed, on_dropped};
     struct pool *pool = server_pool(server);
     struct trust *trust = &pool->key.database->trust;
-    if (!trust_refresh_due(trust, worker_now()) || seat_is_obsolete(&server->seat) ||
+    if (!trust_refresh_due(trust, worker_now()) || pool->replica != NULL || seat_is_obsolete(&server->seat) ||
         database_closed_since(pool->key.database) != 0 || !trust_begin_refresh(trust, worker_now()))
         return false;
 

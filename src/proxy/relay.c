@@ -10,7 +10,9 @@
 #include "link.h"
 #include "prelude.h"
 #include "prepared.h"
+#include "retry.h"
 #include "ride.h"
+#include "roles.h"
 #include "subscriptions.h"
 
 /* Longer messages for a client pass through unread. */
@@ -64,6 +66,11 @@ static const struct purpose_rules *first_rules(const struct server *server)
     return &rules[server->replies.count > 0 ? replies_at(&server->replies, 0)->purpose : FOR_CLIENT];
 }
 
+bool relay_shows_next(const struct server *server)
+{
+    return first_rules(server)->visibility == SHOWN;
+}
+
 static void fail_out_of_step(struct server *server, const char *message)
 {
     server_fail(server, &(struct error){.code = SQLSTATE_PROTOCOL_VIOLATION, .message = message});
@@ -73,10 +80,12 @@ void relay_note_parameter(struct server *server, struct bytes body)
 {
     struct reader reader = reader_over(body);
     const char *name = reader_cstring(&reader), *value = reader_cstring(&reader);
-    if (reader_finished(&reader))
-        settings_replace(&server->backend.reported, settings_with(server->backend.reported, name, value));
-    else
+    if (!reader_finished(&reader))
         fail_out_of_step(server, "unexpected packet from server");
+    else if (strcmp(name, IN_HOT_STANDBY) == 0)
+        roles_note(server, value);
+    else
+        settings_replace(&server->backend.reported, settings_with(server->backend.reported, name, value));
 }
 
 /* The client learns of changes with its ReadyForQuery, as it would from PostgreSQL, because those that
@@ -91,7 +100,7 @@ static bool take_unasked(struct server *server, const struct message *message)
         hub_notified(server->hub, message);
     if (message->type == 'A')
         return server->client != NULL && subscriptions_want_from_server(server, message);
-    return first_rules(server)->visibility == SHOWN;
+    return relay_shows_next(server);
 }
 
 static void note_tag(struct server *server, struct bytes body, bool by_client)
@@ -136,7 +145,7 @@ bool relay_is_fatal(struct server *server, const struct message *message)
     if (server->prelude_left > 0)
         prelude_failed(server, &error, false);
     else
-        server_fail(server, &error);
+        server_lost(server, &error);
     return true;
 }
 
@@ -205,6 +214,13 @@ bool relay_message_valid(struct server *server, const struct message *message)
     return valid;
 }
 
+static bool holds_tentative_replies(const struct server *server)
+{
+    const struct client *client = server->client;
+    return client != NULL && client->exchange != NULL && client->exchange->is_tentative &&
+           server->prelude_left == 0;
+}
+
 /* Returns how much of the input it used; 0 if it needs more. */
 static size_t take_some(struct server *server, struct bytes input)
 {
@@ -217,6 +233,8 @@ static size_t take_some(struct server *server, struct bytes input)
     }
     if (server->replies.count > 0 && replies_at(&server->replies, 0)->purpose == FOR_RIDER)
         return ride_take_reply(server, input);
+    if (holds_tentative_replies(server) && !retry_lets_pass(server, input))
+        return 0;
     struct message message;
     if (!message_peek(input, &message) || !relay_message_valid(server, &message))
         return 0;

@@ -84,6 +84,8 @@ struct server_script server_script(struct server *server, enum purpose purpose, 
 void server_script_run(struct server_script *script, const char *constant_sql);
 
 void relay_input(struct server *server);
+/* Whether the next reply is one that its client sees. */
+bool relay_shows_next(const struct server *server);
 /* These two deal with the server themselves when something is wrong. */
 bool relay_message_valid(struct server *server, const struct message *message);
 bool relay_is_fatal(struct server *server, const struct message *message);

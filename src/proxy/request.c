@@ -5,7 +5,6 @@
 struct examination {
     struct client *client;
     struct request *request;
-    unsigned statements;
     bool parsed_unnamed;
     bool is_plain; /* only the unnamed portal, and only a statement that it parses or has prepared */
 };
@@ -16,9 +15,13 @@ static void add_statement(struct examination *examination, struct bytes text, co
     struct judgement judgement = judge(examination->client, text, shape);
     request->effects |= judgement.effects;
     request->expected |= judgement.expected;
+    bool is_begin = shape->form != SQL_FORM_OTHER && request->statements == 0;
+    request->begins |= is_begin;
+    request->begin_modes |= is_begin ? shape->modes : 0;
+    request->after_begin |= is_begin ? 0 : judgement.expected;
     request->history = history_slot(judgement.history);
     request->history_key = judgement.history->key.low;
-    examination->statements++;
+    request->statements++;
 }
 
 static void examine_text(struct examination *examination, struct reader *reader, bool first)
@@ -32,7 +35,8 @@ static void examine_text(struct examination *examination, struct reader *reader,
 static void examine_bind(struct examination *examination, struct reader *reader)
 {
     const struct client *client = examination->client;
-    examination->is_plain &= reader_text(reader).size == 0;
+    examination->request->has_portal |= reader_text(reader).size > 0;
+    examination->is_plain &= !examination->request->has_portal;
     const char *name = reader_cstring(reader);
     if (name[0] == '\0' && examination->parsed_unnamed)
         return;
@@ -78,6 +82,7 @@ static void examine_message(struct examination *examination, const struct messag
         break;
     case 'E':
         examination->is_plain &= reader_text(&reader).size == 0;
+        examination->request->has_portal |= reader_u32(&reader) != 0;
         break;
     case 'S':
     case 'H':
@@ -85,6 +90,7 @@ static void examine_message(struct examination *examination, const struct messag
         break;
     default:
         examination->request->effects |= message->type == 'F' ? SQL_ANYTHING : 0;
+        examination->request->after_begin |= message->type == 'F' ? SQL_ANYTHING : 0;
         examination->is_plain = false;
     }
     examination->is_plain &= !reader.failed && message->size <= (size_t)configured()->max_packet_size;
@@ -119,7 +125,7 @@ void request_examine(struct client *client)
         if (message.type != WHOLE_REQUEST && request_ends_with_ready(message.type)) {
             request->size = (uint32_t)size;
             request->is_single =
-                examination.is_plain && examination.statements == 1 && runs_once(request->types);
+                examination.is_plain && request->statements == 1 && runs_once(request->types);
             return;
         }
     }
@@ -131,6 +137,23 @@ void request_reexamine_if_stale(struct client *client)
     if (request->verified_at != client_database(client)->trust.verified_at ||
         clock_since(worker_now(), request->examined_at) > MILLISECONDS(100))
         request_examine(client);
+}
+
+struct bytes request_text(const struct client *client)
+{
+    const struct request *request = &client->exchange->request;
+    struct bytes input = stream_input(&client->stream), begin = bytes_of("");
+    bool has_passed_begin = !request->begins;
+    struct message message;
+    for (size_t i = 0; (i == 0 || request->types[i] != '\0') && message_peek(input, &message); i++) {
+        struct bytes text = message_statement(client, &message);
+        if (text.size > 0 && has_passed_begin)
+            return text;
+        begin = begin.size > 0 ? begin : text;
+        has_passed_begin |= message.type == 'E';
+        input = bytes_after(input, message.bytes.size);
+    }
+    return begin;
 }
 
 struct history *request_history(const struct request *request)

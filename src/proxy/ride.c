@@ -7,6 +7,8 @@
 #include "link.h"
 #include "prelude.h"
 #include "request.h"
+#include "retry.h"
+#include "route.h"
 #include "upkeep.h"
 #include "wire/writer.h"
 
@@ -55,11 +57,13 @@ static void take_back(struct client *client, enum sharing_event why)
     struct exchange *exchange = client->exchange;
     ride_leave(client);
     client->lane->sharing.events[why]++;
-    if (why == TAKEN_BACK_STALL || why == TAKEN_BACK_LARGE)
+    if (why == TAKEN_BACK_STALL || why == TAKEN_BACK_LARGE) {
         exchange->stalls++;
-    else
+        link_wait_again(client);
+    } else {
         exchange->attempts++;
-    link_wait_again(client);
+        route_to_primary(client);
+    }
 }
 
 static unsigned count_riders_from(const struct server *server, uint32_t first)
@@ -93,7 +97,7 @@ static void end_ride(struct server *server)
     }
 }
 
-/* The first rider may be what an administrator wanted to end, so it is not sent again. */
+/* The first rider may be what an administrator wanted to end, so it is left to the caller. */
 struct client *ride_break_up(struct server *server)
 {
     struct client *head = head_of(server);
@@ -282,6 +286,8 @@ static bool error_is_the_clients(struct server *server, struct client *client, c
         trust_void(&server_pool(server)->key.database->trust);
         revoke_standing(client);
         take_back(client, TAKEN_BACK_WRITE);
+    } else if (retry_is_replicas_refusal(server, client, error)) {
+        take_back(client, TAKEN_BACK_REPLICA);
     } else if (strstr(error->message, shared_name_prefix()) != NULL) {
         take_back(client, TAKEN_BACK_ERROR);
     }
@@ -308,7 +314,10 @@ static bool may_pass(struct server *server, struct bytes input)
             return true;
         if (message.type == 'E') {
             struct error error = error_parse(message_body(&message));
-            if (error_ends_session(&error) || !error_is_the_clients(server, client, &error))
+            /* What came before it is not passed on, so that the request could still go elsewhere. */
+            if (error_ends_session(&error))
+                return !relay_is_fatal(server, &message);
+            if (!error_is_the_clients(server, client, &error))
                 return true;
         }
     }

@@ -6,7 +6,9 @@
 #include "errand.h"
 #include "hub.h"
 #include "link.h"
+#include "retry.h"
 #include "ride.h"
+#include "roles.h"
 #include "server_login.h"
 #include "tunnel.h"
 #include "wire/writer.h"
@@ -104,6 +106,8 @@ static void disconnect(struct server *server, const char *reason)
     if (configured()->log_disconnections)
         server_log(server, LEVEL_LOG, "closing because: %s (age=%llus)", reason,
                    (unsigned long long)(clock_since(worker_now(), server->seat.opened_at) / SECONDS(1)));
+    if (server->seat.is_standby)
+        roles_doubt(server_pool(server));
     server->state = SERVER_CLOSED;
     server_login_abandon(server);
     relay_drop_all(server);
@@ -139,6 +143,8 @@ void server_fail(struct server *server, const struct error *error)
     bool mid_message = server->streaming > 0 && !server->streaming_hidden;
     struct client *client = server->client,
                   *victim = client != NULL && !loses_nothing(server) ? client : NULL;
+    bool is_unanswered = server_has_ride(server) ? server->ride.streaming_to == NULL
+                                                 : victim != NULL && retry_is_possible(server);
     if (server_has_ride(server))
         victim = ride_break_up(server);
     if (server->seat.state == SEAT_IDLE)
@@ -150,12 +156,20 @@ void server_fail(struct server *server, const struct error *error)
         hub_lost(server->hub, error);
     give_up_seat_if_done(server);
 
+    if (victim != NULL && is_unanswered && retry_after_loss(victim, error))
+        return;
     if (victim != NULL && mid_message)
         client_close(victim, error->message);
     else if (victim != NULL)
         client_fail(victim, error);
     else if (client != NULL && client->state == CLIENT_FINISHING && !client->exchange->awaits_subscriptions)
         link_resume(client);
+}
+
+void server_lost(struct server *server, const struct error *error)
+{
+    roles_doubt(server_pool(server));
+    server_fail(server, error);
 }
 
 void server_close(struct server *server, const char *reason)
@@ -186,7 +200,8 @@ static void on_ended(struct stream *stream, int error)
     else if (server->client != NULL && server->client->state == CLIENT_TUNNEL)
         client_close(server->client, "server closed the replication connection");
     else
-        server_close(server, "server conn crashed?");
+        server_lost(server,
+                    &(struct error){.code = SQLSTATE_CONNECTION_FAILURE, .message = "server conn crashed?"});
 }
 
 static void on_drained(struct stream *stream)

@@ -7,6 +7,8 @@
 #include "link.h"
 #include "login.h"
 #include "net/lookup.h"
+#include "roles.h"
+#include "route.h"
 #include "wire/writer.h"
 
 enum {
@@ -28,7 +30,9 @@ void server_login_fail(struct server *server, const char *reason, const struct e
         server_fail(server, error);
         return;
     }
-    pool_login_failed(server_pool(server), error, worker_now());
+    if (!seat_is_obsolete(&server->seat))
+        pool_login_failed(server_pool(server), error, worker_now());
+    roles_doubt(server_pool(server));
     server_fail(server, &(struct error){.code = error->code, .message = reason});
 }
 
@@ -124,10 +128,10 @@ static void enter_service(struct server *server)
     server_login_free(server);
     server->backend.first_reported = settings_ref(server->backend.reported);
     if (server->replication == REPLICATION_NONE)
-        pool_login_succeeded(pool);
+        pool_forget_failure(pool);
     if (server->replication == REPLICATION_NONE && server->backend.options == NULL &&
         !seat_is_obsolete(&server->seat))
-        greetings_set_plain(&pool->greetings, server->backend.reported);
+        roles_learn_greeting(server);
 
     if (server->hub != NULL) {
         hub_connected(server->hub);
@@ -137,6 +141,25 @@ static void enter_service(struct server *server)
         link_start(server);
         client_proceed(client);
     }
+}
+
+static void take_isolation(struct server *server, struct bytes row)
+{
+    struct bytes level = {0};
+    read_row(row, &level, 1);
+    server->reads_committed = bytes_equal(level, bytes_of("read committed"));
+}
+
+static void finish_login(struct server *server)
+{
+    static const struct errand asking = {.done = enter_service};
+    static const struct row_taker isolation = {take_isolation};
+    if (!server_is_replica(server)) {
+        enter_service(server);
+        return;
+    }
+    errand_begin(server, &asking, NULL);
+    errand_query(server, "SHOW default_transaction_isolation", &isolation);
 }
 
 static void on_baseline_read(struct server *server)
@@ -154,7 +177,7 @@ static void on_baseline_read(struct server *server)
     backend->used_temp = true;
     /* It may have advanced a sequence, and that value is no client's. */
     backend->sequence_owner = server->id;
-    enter_service(server);
+    finish_login(server);
 }
 
 /* What it sets is read back, so that a scrub can restore it without running the query again. */
@@ -196,13 +219,13 @@ static void take_ready(struct server *server)
     }
     server->state = SERVER_READY;
     server->backend.reported = settings_build(&server->login->reported);
-    if (passthrough_client(server) != NULL && !passthrough_passed(server))
+    if (!roles_admit(server) || (passthrough_client(server) != NULL && !passthrough_passed(server)))
         return;
     if (server_entry(server)->connect_query != NULL && server->seat.state != SEAT_OUTSIDE &&
         server->replication != REPLICATION_PHYSICAL)
         run_connect_query(server, server_entry(server)->connect_query);
     else
-        enter_service(server);
+        finish_login(server);
 }
 
 static void take_message(struct server *server, const struct message *message)

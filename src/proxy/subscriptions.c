@@ -5,6 +5,7 @@
 
 #include "hub.h"
 #include "link.h"
+#include "route.h"
 #include "transfer.h"
 #include "util/random.h"
 #include "wire/writer.h"
@@ -89,7 +90,7 @@ bool subscriptions_want_from_server(const struct server *server, const struct me
 
 static void tell_hub(const struct client *client, const struct settings *channels, bool confirm)
 {
-    hub_subscribe(client->lane->pool, client->subscriptions->encoding, client_ref(client), channels, confirm,
+    hub_subscribe(client_home(client), client->subscriptions->encoding, client_ref(client), channels, confirm,
                   NULL);
 }
 
@@ -160,7 +161,7 @@ static void listen_for_fence(struct client *client, bool confirm, const char *th
 {
     struct buffer hex = in_hexadecimal(bytes_of(FENCE_CHANNEL));
     const struct settings *channels = settings_with(client->subscriptions->channels, buffer_string(&hex), "");
-    hub_subscribe(client->lane->pool, client->subscriptions->encoding, client_ref(client), channels, confirm,
+    hub_subscribe(client_home(client), client->subscriptions->encoding, client_ref(client), channels, confirm,
                   then);
     settings_unref(channels);
     buffer_free(&hex);

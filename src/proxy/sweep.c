@@ -8,6 +8,7 @@
 #include "link.h"
 #include "login.h"
 #include "ride.h"
+#include "roles.h"
 #include "server_login.h"
 #include "upkeep.h"
 #include "wire/writer.h"
@@ -36,17 +37,19 @@ static _Thread_local struct {
 static bool has_timed_out_waiting(struct client *client, uint64_t now)
 {
     uint64_t since = client->exchange->waiter.since;
-    bool waited_out = clock_expired(now, since, configured()->query_wait_timeout);
+    bool waited_out = clock_expired(now, since, client->lane->pool->wait_timeout);
     if (!waited_out && !clock_expired(now, since, client->lane->pool->limits.query_timeout))
         return false;
     struct error *failure = pool_failure(client->lane->pool);
     client_fail(client,
                 &(struct error){
-                    .code = failure      ? SQLSTATE_CONNECTION_FAILURE
-                            : waited_out ? SQLSTATE_TOO_MANY_CONNECTIONS
-                                         : SQLSTATE_QUERY_CANCELED,
+                    .code = failure || client->lane->pool->has_no_host ? SQLSTATE_CONNECTION_FAILURE
+                            : waited_out                               ? SQLSTATE_TOO_MANY_CONNECTIONS
+                                                                       : SQLSTATE_QUERY_CANCELED,
                     .message = waited_out ? "query_wait_timeout" : "query_timeout",
-                    .detail = failure ? failure->message : "No server connection became free in time.",
+                    .detail = failure                           ? failure->message
+                              : client->lane->pool->has_no_host ? "The cluster has no primary."
+                                                                : "No server connection became free in time.",
                 });
     free(failure);
     return true;
@@ -159,13 +162,17 @@ static void sweep_idle_server(struct server *server, uint64_t now)
         dispatch_step(server->seat.lane, &step);
     else if (server->backend.dirty && clock_since(now, server->seat.used_at) >= DIRTY_IDLE_LIMIT)
         upkeep_scrub(server);
+    else if (server_pool(server)->host != NULL)
+        upkeep_refresh(server); /* the traffic may all be on replicas */
 }
 
 static void sweep_server(struct server *server, uint64_t now)
 {
     const struct client *client = server->client;
     uint64_t limit = configured()->server_connect_timeout;
-    if (server->login != NULL) {
+    if (server->seat.opened_at < server_pool(server)->cut_at && seat_is_obsolete(&server->seat)) {
+        roles_cut(server);
+    } else if (server->login != NULL) {
         if (clock_expired(now, server->seat.opened_at, limit))
             server_login_fail(
                 server, NULL,

@@ -29,6 +29,11 @@ static void make_idle(struct server *server)
     seat_enter(&server->seat, SEAT_IDLE);
 }
 
+void upkeep_refresh(struct server *server)
+{
+    refresh_if_due(server, make_idle);
+}
+
 void upkeep_return(struct server *server)
 {
     static const struct errand evicting = {.done = upkeep_return};
@@ -159,5 +164,6 @@ void upkeep_check(struct server *server)
 {
     static const struct errand checking = {.done = on_checked};
     begin(server, &checking);
-    errand_query(server, config_check_query(registry.config), NULL);
+    const char *query = config_check_query(registry.config);
+    errand_query(server, query ? query : "", NULL);
 }

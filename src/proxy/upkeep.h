@@ -9,6 +9,8 @@ void upkeep_return(struct server *server);
 void upkeep_after_client(struct server *server);
 /* Its client has gone, perhaps in a transaction and perhaps leaving locks. */
 void upkeep_roll_back(struct server *server);
+/* For an idle one, if the catalog is due. */
+void upkeep_refresh(struct server *server);
 void upkeep_scrub(struct server *server);
 void upkeep_check(struct server *server);
 

@@ -1,0 +1,237 @@
+#include "retry.h"
+
+#include <stdlib.h>
+
+#include "judge.h"
+#include "link.h"
+#include "request.h"
+#include "route.h"
+
+enum {
+    MAX_ATTEMPTS = 3,
+    MAX_TENTATIVE_REQUEST = 256 * 1024,
+    MAX_HELD_REPLY = 32 * 1024,
+};
+
+/* Or may. What names nothing, like COMMIT or SET, reads nothing. */
+static bool takes_snapshot(const struct request *request)
+{
+    return request->size == 0 || (request->after_begin & (SQL_NEEDS_CATALOG | SQL_HAS_COMMANDS | SQL_OPAQUE));
+}
+
+/* A transaction can start again on the primary, unseen but for now(), while each statement has had a snapshot
+ * of its own and has left nothing behind. */
+static void note_if_rooted(struct server *server)
+{
+    struct client *client = server->client;
+    struct exchange *exchange = client->exchange;
+    const struct request *request = &exchange->request;
+    const char *level = settings_get(client->settings, "default_transaction_isolation");
+    unsigned isolation = exchange->begin_modes & SQL_ISOLATION_MODES;
+    bool keeps_snapshot = isolation != 0  ? isolation == SQL_MODE_REPEATABLE_READ
+                          : level != NULL ? strncmp(level, "read ", strlen("read ")) != 0
+                                          : !server->reads_committed;
+    bool is_only_begin = exchange->query_started_at == 0 || (request->begins && request->statements == 1);
+    exchange->has_snapshot |= !is_only_begin && keeps_snapshot && takes_snapshot(request);
+    exchange->is_rooted |= !is_only_begin && (keeps_snapshot || request->size == 0 || request->has_portal ||
+                                              !sql_is_read(request->after_begin));
+}
+
+void retry_prepare(struct server *server)
+{
+    struct client *client = server->client;
+    struct exchange *exchange = client->exchange;
+    const struct request *request = &exchange->request;
+    if (cluster_of(client_database(client)) == NULL)
+        return;
+    bool is_lone_read = exchange->begin == BEGIN_NONE && sql_is_read(request->expected);
+    exchange->is_tentative = request->size != 0 && request->size <= MAX_TENTATIVE_REQUEST &&
+                             server->pins == 0 && !server->in_session && exchange->attempts < MAX_ATTEMPTS &&
+                             !exchange->is_rooted && (server_is_replica(server) || is_lone_read);
+    exchange->is_inside = exchange->begin == BEGIN_DEFERRED || server->replies.status != 'I';
+    if (request->begins)
+        exchange->begin_modes = request->begin_modes;
+    if (server_is_replica(server))
+        note_if_rooted(server);
+    exchange->is_examined = exchange->query_started_at != 0;
+}
+
+static void settle(struct server *server)
+{
+    server->client->exchange->is_tentative = false;
+    exchange_release_input(server->client);
+}
+
+/* Its server is gone or going, and knows nothing of it any longer. */
+static void start_over(struct client *client)
+{
+    struct exchange *exchange = client->exchange;
+    exchange_rewind(exchange);
+    exchange->begin = exchange->is_inside ? BEGIN_DEFERRED : BEGIN_NONE;
+    client->state = CLIENT_IDLE;
+}
+
+bool retry_is_replicas_refusal(const struct server *server, struct client *client, const struct error *error)
+{
+    if (!server_is_replica(server))
+        return false;
+    bool is_beyond_it = error_is(error, SQLSTATE_READ_ONLY_TRANSACTION) ||
+                        error_is(error, SQLSTATE_NOT_IN_PREREQUISITE_STATE) ||
+                        (error_is(error, SQLSTATE_FEATURE_NOT_SUPPORTED) &&
+                         (error->routine == NULL || strcmp(error->routine, "RevalidateCachedQuery") != 0));
+    struct history *history = request_history(&client->exchange->request);
+    if (is_beyond_it && history != NULL)
+        history->refused_by_replica = true;
+    /* Class 40 is a conflict with recovery. Class 42 may be about what it has yet to replay. */
+    bool may_be_behind = client->exchange->route.fresh_as_of == 0 && strncmp(error->code, "42", 2) == 0 &&
+                         !error_is(error, SQLSTATE_SYNTAX_ERROR);
+    return is_beyond_it || may_be_behind || strncmp(error->code, "40", 2) == 0;
+}
+
+/* Returns false if the error is the client's. */
+static bool take_error(struct server *server, const struct message *message)
+{
+    struct client *client = server->client;
+    struct error error = error_parse(message_body(message));
+    if (error_ends_session(&error))
+        return relay_is_fatal(server, message);
+    if (!retry_is_replicas_refusal(server, client, &error))
+        return false;
+    relay_drop_all(server);
+    link_detach(server);
+    server_close(server, "its request goes to the primary");
+    start_over(client);
+    client->exchange->attempts++;
+    route_to_primary(client);
+    return true;
+}
+
+bool retry_lets_pass(struct server *server, struct bytes input)
+{
+    /* Until all of it is sent, the rest may be waiting for these very replies. */
+    bool is_all_sent = server->client->exchange->held_back;
+    struct message message;
+    for (size_t size = 0; message_peek(bytes_after(input, size), &message);) {
+        size += message.size;
+        if (size > MAX_HELD_REPLY || message.size < HEADER_SIZE)
+            break;
+        if (!message_complete(&message) || (message.type == 'E' && take_error(server, &message)))
+            return false;
+        if (!is_all_sent && !relay_shows_next(server) && message.type != 'E')
+            return true;
+        if (!is_all_sent || message.type == 'Z' || message.type == 'E' || message.type == 'N')
+            break;
+        if (bytes_after(input, size).size < HEADER_SIZE)
+            return false;
+    }
+    if (input.size < HEADER_SIZE)
+        return false;
+    settle(server);
+    return true;
+}
+
+bool retry_is_possible(const struct server *server)
+{
+    const struct client *client = server->client;
+    struct exchange *exchange = client->exchange;
+    bool idles_on_replica = client->state == CLIENT_ACTIVE && server_is_replica(server) &&
+                            !exchange->is_rooted && server->replies.status == 'T' &&
+                            replies_settled(&server->replies);
+    if (idles_on_replica) {
+        exchange->is_inside = true;
+        exchange->request = (struct request){0};
+    }
+    return idles_on_replica || (exchange != NULL && exchange->is_tentative);
+}
+
+bool retry_after_loss(struct client *client, const struct error *error)
+{
+    struct exchange *exchange = client->exchange;
+    struct pool *pool = client->lane->pool;
+    if (cluster_of(pool->key.database) == NULL || exchange->attempts >= MAX_ATTEMPTS || exchange->cancel_sent)
+        return false;
+    start_over(client);
+    exchange->attempts++;
+    exchange->may_have_run |= pool->replica == NULL;
+    exchange->loss = error_copy(error);
+    exchange->lost_at = clock_read();
+    if (pool->host != NULL)
+        cluster_verify(pool->key.database->cluster, pool->host);
+    route_await_verdict(client);
+    return true;
+}
+
+/* pg_terminate_backend must still end a query, and looks just like a shutdown until the host is asked. */
+bool retry_judge(struct client *client, bool is_overdue)
+{
+    struct exchange *exchange = client->exchange;
+    const struct pool *pool = client->lane->pool;
+    bool is_conflict = strncmp(exchange->loss->code, "40", 2) == 0;
+    bool is_hosts_fault = pool->host == NULL || pool->cut_at >= exchange->started_at ||
+                          (pool->replica != NULL && (is_conflict || exchange->loss->body.size == 0));
+    if (!is_hosts_fault && !is_overdue && pool->host->verified_at < exchange->lost_at)
+        return false;
+    struct error *loss = exchange->loss;
+    exchange->loss = NULL;
+    if (is_hosts_fault)
+        route_to_primary(client);
+    else
+        client_fail(client, loss);
+    free(loss);
+    return true;
+}
+
+bool retry_examine_next(struct client *client)
+{
+    static const struct error lagging = {
+        .code = SQLSTATE_SERIALIZATION_FAILURE,
+        .message = "the replica of this read-only transaction has fallen behind",
+        .hint = "Retry the transaction.",
+    };
+    struct exchange *exchange = client->exchange;
+    struct server *server = client->server;
+    if (exchange->query_started_at == 0)
+        exchange->query_started_at = worker_now();
+    request_examine(client);
+    exchange->is_rooted |= server->replies.status != 'T';
+    const struct history *history = request_history(&exchange->request);
+    bool needs_primary = (exchange->request.expected & (NEEDS_PRIMARY | SQL_BEGINS)) ||
+                         (history != NULL && history->refused_by_replica);
+    bool may_move = !exchange->is_rooted, must_move = may_move && needs_primary;
+    enum freshness freshness = must_move || exchange->has_snapshot || !takes_snapshot(&exchange->request)
+                                   ? FRESH
+                                   : route_await_freshness(client, may_move);
+    if (freshness == CATCHING_UP && !exchange->cancel_sent)
+        return false;
+    if (freshness == CATCHING_UP || (freshness == STALE && !may_move))
+        exchange->refusal = freshness == STALE ? &lagging : &canceled_by_user;
+    if (exchange->refusal != NULL || (freshness == FRESH && !must_move)) {
+        exchange->route.deadline = 0;
+        retry_prepare(server);
+        return true;
+    }
+    link_abandon(server, NULL);
+    exchange->is_inside = true;
+    start_over(client);
+    route_to_primary(client);
+    return false;
+}
+
+const struct error *retry_screen(struct client *client, const struct message *message)
+{
+    static const struct error out_of_place = {
+        .code = SQLSTATE_FEATURE_NOT_SUPPORTED,
+        .message = "statement needs the primary, but its read-only transaction runs on a replica",
+        .detail = "Advisory locks, held cursors and signals to backends concern one host only.",
+        .hint = "Run it first in the transaction, or put /* pgcarpool: primary */ in its first statement.",
+    };
+    struct bytes text = message->type != 'P' ? message_statement(client, message) : bytes_of("");
+    if (text.size == 0 || !message_complete(message))
+        return NULL;
+    struct sql_shape shape = sql_scan(text, client->dialect);
+    uint32_t effects = judge(client, text, &shape).expected, lock = SQL_PRIMARY_ONLY | SQL_WRITES;
+    bool is_known = !(effects & SQL_OPAQUE);
+    return is_known && ((effects & (SQL_ADVISORY_LOCKS | SQL_HELD_CURSORS)) || (effects & lock) == lock)
+               ? &out_of_place
+               : NULL;
+}
