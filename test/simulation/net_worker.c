@@ -148,6 +148,12 @@ static void take_turn(struct alarm *turn)
     wake_for_alarms(worker);
 }
 
+unsigned worker_start_aside(const char *name)
+{
+    world_fail("the monitor is not simulated");
+    return 0;
+}
+
 void workers_start(unsigned count)
 {
     worker_count = count;
