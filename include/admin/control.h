@@ -7,6 +7,7 @@
 struct control_options {
     bool daemon;
     bool quiet;
+    bool takeover;
     int verbose;      /* unless the configuration says otherwise */
     const char *user; /* overrides the configuration's */
 };
@@ -25,5 +26,7 @@ _Noreturn void control_exit(int status);
 /* In these, NULL means every database. The workers must be halted. */
 void control_set_paused(struct database *database, bool paused);
 void control_reconnect(struct database *only);
+/* Closes the clients and the server connections. */
+void control_kill(struct database *only);
 /* Needs no halt. */
 int control_count_servers(const struct database *only);

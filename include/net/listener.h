@@ -11,6 +11,10 @@ typedef void listener_callback(int fd, const struct address *remote, const struc
 
 /* Whether neither a pooler nor PostgreSQL has the Unix socket of these settings. */
 bool listeners_unix_socket_is_free(const struct config_settings *settings);
+/* Takes over a listening socket of the process that this one replaces, for listeners_bind to use. */
+void listeners_inherit(int fd, bool was_activated);
+/* Closes those that it has not used. */
+void listeners_drop_inherited(void);
 /* Replaces a socket file, so ask whether it is free first. */
 bool listeners_bind(const struct config_settings *settings);
 /* Takes over a socket that is already listening, and that another process keeps open. */
@@ -19,6 +23,10 @@ bool listeners_adopt(int fd, const struct config_settings *settings);
 /* For the control thread. */
 
 void listeners_start(listener_callback *on_connection);
+/* While it does not accept, connections are left to another process that has the same sockets. */
+void listeners_set_accepting(bool accepting);
+/* Whether they came from the service manager. */
+bool listeners_were_activated(void);
 /* The workers must be halted. */
 void listeners_retune(const struct config_settings *settings);
 /* Only one that listeners_bind made. */

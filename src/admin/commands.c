@@ -5,6 +5,7 @@
 #include "admin/control.h"
 #include "console_suspend.h"
 #include "show.h"
+#include "takeover/takeover.h"
 
 static const struct command *const command_tables[] = {process_commands, database_commands};
 
@@ -137,6 +138,8 @@ static enum outcome run_suspend(struct session *session)
         return session_error(session, "already suspended/paused");
     if (registry.shutdown != SHUTDOWN_NONE)
         return session_error(session, "pooler is shutting down");
+    if (takeover_predecessor() != 0 || takeover_has_successor())
+        return session_error(session, "cannot suspend during a takeover");
     if (has_paused_database())
         return session_error(session, "cannot suspend with paused databases");
     log_write(LEVEL_LOG, "SUSPEND command issued");

@@ -142,13 +142,6 @@ static enum outcome run_reconnect(struct session *session)
     return on_database_logged(session, "reconnect", reconnect_database);
 }
 
-static const struct database *doomed; /* NULL for all */
-
-static void kill_doomed(void)
-{
-    proxy_kill(doomed);
-}
-
 static enum outcome kill_database(struct session *session, struct database *only)
 {
     (void)session;
@@ -157,9 +150,7 @@ static enum outcome kill_database(struct session *session, struct database *only
         if (chosen && database->paused_at == 0)
             control_set_paused(database, true);
     }
-    doomed = only;
-    workers_halt(kill_doomed);
-    workers_resume();
+    control_kill(only);
     return COMMAND_WAITS;
 }
 

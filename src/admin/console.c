@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "console_suspend.h"
+#include "control_takeover.h"
 #include "wire/writer.h"
 
 #define POLL_INTERVAL MILLISECONDS(10)
@@ -148,6 +149,8 @@ void session_run(struct session *session, const char *text)
         go_on(session, session_error(session, "%s", problem));
     else if (!session->admin && !session->request.command->for_stats_users)
         go_on(session, session_error(session, "admin access needed"));
+    else if (!control_is_in_charge() && !session->request.command->for_stats_users)
+        go_on(session, session_error(session, "another process has taken over: connect again"));
     else
         go_on(session, session->request.command->run(session));
     free(problem);

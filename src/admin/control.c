@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "control_takeover.h"
 #include "net/listener.h"
 #include "pidfile.h"
 #include "proxy/proxy.h"
@@ -31,6 +32,22 @@ void control_reconnect(struct database *only)
         if (only == NULL || database == only)
             database_reconnect(database);
     }
+    takeover_pass_on(ORDER_RECONNECT, only);
+}
+
+static const struct database *doomed; /* NULL for all */
+
+static void kill_doomed(void)
+{
+    proxy_kill(doomed);
+}
+
+void control_kill(struct database *only)
+{
+    doomed = only;
+    workers_halt(kill_doomed);
+    workers_resume();
+    takeover_pass_on(ORDER_KILL, only);
 }
 
 int control_count_servers(const struct database *only)
@@ -47,7 +64,9 @@ void control_exit(int status)
 {
     workers_halt(proxy_stop);
     proxy_stop();
-    listeners_remove_socket_file();
+    takeover_stop_predecessor();
+    if (control_is_in_charge() && !takeover_has_successor())
+        listeners_remove_socket_file();
     pidfile_remove();
     exit(status);
 }
@@ -65,7 +84,7 @@ static bool has_no_clients(void)
 static void on_shutdown_poll(struct alarm *alarm)
 {
     bool for_clients = registry.shutdown == SHUTDOWN_WAIT_FOR_CLIENTS;
-    if (for_clients ? has_no_clients() : control_count_servers(NULL) == 0) {
+    if ((for_clients ? has_no_clients() : control_count_servers(NULL) == 0) && takeover_is_settled()) {
         log_write(LEVEL_LOG, "%s connections dropped, exiting", for_clients ? "client" : "server");
         control_exit(EXIT_SUCCESS);
     }

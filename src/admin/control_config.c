@@ -10,6 +10,7 @@
 #include "net/lookup.h"
 #include "net/tls.h"
 #include "net/worker.h"
+#include "takeover/takeover.h"
 
 static struct control_options options;
 /* The running configuration with TLS values from SET that are not usable yet, as a certificate is without
@@ -105,6 +106,7 @@ char *control_reload(void)
 {
     /* The log may just have been rotated, and that must not depend on the files being right. */
     free(open_logfile(configured()));
+    takeover_pass_on(ORDER_RELOAD, NULL);
     const char *path = configured()->conffile;
     struct config_diagnostics diagnostics = {0};
     const struct config *next =

@@ -8,6 +8,7 @@
 
 #include "console.h"
 #include "control_config.h"
+#include "control_takeover.h"
 #include "daemon.h"
 #include "net/listener.h"
 #include "net/lookup.h"
@@ -66,15 +67,24 @@ static bool read_files(const struct start *start, const struct config_diagnostic
 static bool is_only_instance(const struct start *start)
 {
     const struct config_settings *settings = &start->config->settings;
-    return (start->passed_sockets > 0 || listeners_unix_socket_is_free(settings)) &&
-           pidfile_is_free(settings->pidfile);
+    return (start->passed_sockets > 0 || takeover_predecessor() != 0 ||
+            listeners_unix_socket_is_free(settings)) &&
+           pidfile_is_free(settings->pidfile, takeover_predecessor());
+}
+
+/* A unit's ExecReload has to return, but the service manager still tracks the process and takes its log. */
+static bool stays_with_manager(struct control_options options)
+{
+    return options.takeover && service_is_managed();
 }
 
 static bool detach_if_asked(const struct start *start)
 {
     if (!start->options.daemon)
         return true;
-    return start->config->settings.pidfile ? daemon_detach() : fail("daemon needs pidfile configured", "");
+    return start->config->settings.pidfile || stays_with_manager(start->options)
+               ? daemon_detach()
+               : fail("daemon needs pidfile configured", "");
 }
 
 static void count_name(void *count, const char *name)
@@ -141,26 +151,55 @@ static bool adopt_passed_sockets(int count, const struct config_settings *settin
     return true;
 }
 
-static bool claim_sockets_and_pidfile(const struct start *start)
+static bool claim_sockets(const struct start *start)
 {
     const struct config_settings *settings = &start->config->settings;
-    if ((start->passed_sockets > 0 ? adopt_passed_sockets(start->passed_sockets, settings)
-                                   : listeners_bind(settings)) &&
-        pidfile_create(settings->pidfile))
+    bool is_claimed = start->passed_sockets > 0 ? adopt_passed_sockets(start->passed_sockets, settings)
+                                                : listeners_bind(settings);
+    listeners_drop_inherited();
+    return is_claimed;
+}
+
+static bool claim_sockets_and_pidfile(const struct start *start)
+{
+    if (takeover_predecessor() != 0)
+        return claim_sockets(start);
+    if (claim_sockets(start) && pidfile_create(start->config->settings.pidfile))
         return true;
     listeners_remove_socket_file();
-    pidfile_remove();
     return false;
 }
 
-static void serve(const struct config *config)
+static bool make_way(const struct start *start)
+{
+    if (!start->options.takeover)
+        return is_only_instance(start) && detach_if_asked(start) && start_threads(start->config);
+    if (!detach_if_asked(start) || !start_threads(start->config) ||
+        !takeover_approach(&start->config->settings))
+        return false;
+    if (is_only_instance(start))
+        return true;
+    if (takeover_predecessor() == 0)
+        fail("takeover: what is running offers none, and has been left alone. ",
+             "Only a pgcarpool with the same listen_port and unix_socket_dir can be taken over; stop a "
+             "PgBouncer first");
+    return false;
+}
+
+/* All that can fail in a takeover comes before the first connection, so the workers stay halted if it does.
+ */
+static bool serve(const struct start *start)
 {
     proxy_watch_clusters();
     workers_halt(NULL);
-    registry_configure(config);
+    registry_configure(start->config);
+    if (start->options.takeover && !(takeover_begin() && control_point_at(getpid(), LEVEL_FATAL)))
+        return false;
     workers_resume();
     proxy_start();
     periodic_start();
+    takeover_offer(&process_hooks);
+    return true;
 }
 
 static void announce(const struct start *start)
@@ -169,6 +208,8 @@ static void announce(const struct start *start)
         LEVEL_LOG, "process up: " VERSION_TEXT ", libuv %s (epoll), adns: c-ares %s, tls: %s, workers: %d",
         uv_version_string(), ares_version(NULL), OpenSSL_version(OPENSSL_VERSION), configured()->workers);
     service_notify("READY=1");
+    if (start->options.daemon && !stays_with_manager(start->options))
+        daemon_leave_standard_streams();
     if (start->options.daemon)
         daemon_report_ready();
 }
@@ -177,7 +218,8 @@ static void prepare_process(struct control_options options)
 {
     signal(SIGPIPE, SIG_IGN);
     /* Whoever starts a daemon is told only why it does not come up. */
-    log_use_stderr(options.quiet ? LEVEL_NONE : options.daemon ? LEVEL_ERROR : LEVEL_NOISE);
+    bool is_brief = options.daemon && !stays_with_manager(options);
+    log_use_stderr(options.quiet ? LEVEL_NONE : is_brief ? LEVEL_ERROR : LEVEL_NOISE);
     remember_options(options);
     daemon_fill_standard_streams();
 }
@@ -200,12 +242,12 @@ bool control_start(struct config *config, struct control_options options,
     with_options(config);
     bool usable = config ? read_files(&start, diagnostics) : reject_configuration(diagnostics, options);
     config_diagnostics_free(diagnostics);
-    if (!usable || !is_only_instance(&start) || !detach_if_asked(&start) || !start_threads(config) ||
-        !claim_sockets_and_pidfile(&start)) {
+    if (!usable || !make_way(&start) || !claim_sockets_and_pidfile(&start)) {
         config_release(config);
         return false;
     }
-    serve(config);
+    if (!serve(&start))
+        return false;
     announce(&start);
     return true;
 }

@@ -67,13 +67,17 @@ bool daemon_detach(void)
     return true;
 }
 
-void daemon_report_ready(void)
+void daemon_leave_standard_streams(void)
 {
     log_use_stderr(LEVEL_NONE);
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
         dup2(null, stream);
     close(null);
+}
+
+void daemon_report_ready(void)
+{
     if (write(to_parent, "", 1) != 1)
         log_write(LEVEL_WARNING, "the process that started this one has gone");
     close(to_parent);

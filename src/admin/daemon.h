@@ -10,5 +10,5 @@ bool daemon_become_user(const char *name);
 /* Returns in a new process, which has no terminal. The caller's process waits, and exits with status 0 on
  * daemon_report_ready, or with 1 if the new one ends first. */
 bool daemon_detach(void);
-/* Also lets go of the standard streams. */
+void daemon_leave_standard_streams(void);
 void daemon_report_ready(void);

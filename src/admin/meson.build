@@ -8,6 +8,7 @@ admin_sources = files(
   'control.c',
   'control_config.c',
   'control_start.c',
+  'control_takeover.c',
   'daemon.c',
   'periodic.c',
   'pidfile.c',
@@ -20,7 +21,7 @@ admin_sources = files(
   'signals.c',
   'table.c',
 )
-admin_deps = [libsystemd, proxy]
+admin_deps = [libsystemd, takeover]
 admin = declare_dependency(
   link_with: static_library('admin', admin_sources, dependencies: admin_deps),
   dependencies: admin_deps,

@@ -1,9 +1,17 @@
 #include "service.h"
 
+static bool is_muted;
+
+void service_mute(bool mute)
+{
+    is_muted = mute;
+}
+
 #ifdef HAVE_SYSTEMD
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <systemd/sd-daemon.h>
 
 _Static_assert(FIRST_PASSED_SOCKET == SD_LISTEN_FDS_START, "the protocol fixes the first descriptor");
@@ -14,6 +22,11 @@ int service_count_sockets(void)
     return count > 0 ? count : 0;
 }
 
+bool service_is_managed(void)
+{
+    return getenv("NOTIFY_SOCKET") != NULL;
+}
+
 void service_notify(const char *format, ...)
 {
     char state[512];
@@ -21,7 +34,8 @@ void service_notify(const char *format, ...)
     va_start(args, format);
     vsnprintf(state, sizeof state, format, args);
     va_end(args);
-    sd_notify(0, state);
+    if (!is_muted)
+        sd_notify(0, state);
 }
 
 #else
@@ -29,6 +43,11 @@ void service_notify(const char *format, ...)
 int service_count_sockets(void)
 {
     return 0;
+}
+
+bool service_is_managed(void)
+{
+    return false;
 }
 
 void service_notify(const char *format, ...)

@@ -6,6 +6,7 @@
 
 #include "admin/control.h"
 #include "console_suspend.h"
+#include "control_takeover.h"
 #include "net/worker.h"
 #include "service.h"
 
@@ -19,12 +20,12 @@ static void reload(void)
 
 static void shut_down(const char *signal_name, enum shutdown_mode mode, const char *waiting_for)
 {
-    if (registry.shutdown != SHUTDOWN_NONE) {
+    if (registry.shutdown != SHUTDOWN_NONE && !control_take_relayed_shutdown()) {
         log_write(LEVEL_LOG, "got %s while shutting down, fast exit", signal_name);
         control_exit(EXIT_SUCCESS);
     }
     service_notify("STOPPING=1");
-    if (!suspend_is_on())
+    if (!suspend_is_on() && mode > registry.shutdown)
         control_shut_down(mode);
     log_write(LEVEL_LOG, "got %s, shutting down, waiting for %s", signal_name, waiting_for);
     if (suspend_is_on()) {
@@ -42,6 +43,8 @@ static void set_paused(bool paused)
 
 static const char *pause_all(void)
 {
+    if (!control_is_in_charge())
+        return "got SIGUSR1, but another process has taken over";
     if (registry.paused_at != 0 || suspend_is_on() || registry.shutdown == SHUTDOWN_WAIT_FOR_SERVERS)
         return "got SIGUSR1, but already paused/suspended";
     set_paused(true);
@@ -50,6 +53,8 @@ static const char *pause_all(void)
 
 static const char *resume_all(void)
 {
+    if (!control_is_in_charge())
+        return "got SIGUSR2, but another process has taken over";
     if (registry.shutdown != SHUTDOWN_NONE)
         return "got SIGUSR2 while shutting down, ignoring";
     if (suspend_is_on()) {

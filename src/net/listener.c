@@ -40,6 +40,14 @@ struct accepted {
 static struct list listeners = {&listeners, &listeners};
 static char *socket_file;
 static listener_callback *serve;
+static bool is_accepting = true; /* halted */
+static bool were_activated;
+
+static struct inherited {
+    int fd; /* -1 once it is used */
+    struct address address;
+} * inherited;
+static size_t inherited_count;
 
 static void tune(int fd, int family, const struct config_settings *settings)
 {
@@ -101,6 +109,53 @@ static bool start_listening(int fd, const struct endpoint *endpoint, const struc
     return true;
 }
 
+void listeners_inherit(int fd, bool was_activated)
+{
+    inherited = xrealloc(inherited, (inherited_count + 1) * sizeof *inherited);
+    inherited[inherited_count++] = (struct inherited){fd, address_local(fd, 0)};
+    were_activated = was_activated;
+}
+
+/* -1 if there is none. A process has one Unix socket, and its successor has the same. */
+static int take_inherited(const struct address *wanted)
+{
+    for (struct inherited *each = inherited; each != NULL && each < inherited + inherited_count; each++) {
+        int fd = each->fd;
+        if (fd >= 0 && each->address.family == wanted->family &&
+            (wanted->family == AF_UNIX || (each->address.port == wanted->port &&
+                                           memcmp(each->address.ip, wanted->ip, sizeof wanted->ip) == 0))) {
+            each->fd = -1;
+            return fd;
+        }
+    }
+    return -1;
+}
+
+static bool has_unused_inherited_tcp(void)
+{
+    for (size_t i = 0; i < inherited_count; i++) {
+        if (inherited[i].fd >= 0 && inherited[i].address.family != AF_UNIX)
+            return true;
+    }
+    return false;
+}
+
+void listeners_drop_inherited(void)
+{
+    for (size_t i = 0; i < inherited_count; i++) {
+        if (inherited[i].fd >= 0)
+            close(inherited[i].fd);
+    }
+    free(inherited);
+    inherited = NULL;
+    inherited_count = 0;
+}
+
+bool listeners_were_activated(void)
+{
+    return were_activated;
+}
+
 static int socket_option(int fd, int option)
 {
     int value = 0;
@@ -117,34 +172,49 @@ bool listeners_adopt(int fd, const struct config_settings *settings)
         return false;
     }
     tune(fd, family, settings);
-    add_listener(fd, settings)->adopted = true;
+    add_listener(fd, settings)->adopted = were_activated = true;
     return true;
 }
 
-static void bind_tcp(const char *host, const struct config_settings *settings)
+static bool adopt_inherited(const struct config_settings *settings)
+{
+    for (size_t i = 0; i < inherited_count; i++) {
+        if (!listeners_adopt(inherited[i].fd, settings))
+            return false;
+        inherited[i].fd = -1;
+    }
+    return true;
+}
+
+/* Returns whether an address was in use. */
+static bool bind_tcp(const char *host, const struct config_settings *settings)
 {
     struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
     struct addrinfo *found;
     int status = getaddrinfo(strcmp(host, "*") == 0 ? NULL : host, "0", &hints, &found);
     if (status != 0) {
         log_write(LEVEL_WARNING, "cannot listen on %s: %s", host, gai_strerror(status));
-        return;
+        return false;
     }
+    bool is_in_use = false;
     for (const struct addrinfo *each = found; each != NULL; each = each->ai_next) {
         struct endpoint endpoint;
         endpoint_from(&endpoint, each->ai_addr, settings->listen_port);
         struct address address = address_of(&endpoint, 0);
         char text[ADDRESS_TEXT_SIZE];
-        int fd = bind_socket(&endpoint, settings);
+        int fd = take_inherited(&address);
+        fd = fd >= 0 ? fd : bind_socket(&endpoint, settings);
         if (fd >= 0 && start_listening(fd, &endpoint, settings)) {
             log_write(LEVEL_LOG, "listening on %s", address_text(&address, text));
             continue;
         }
+        is_in_use |= errno == EADDRINUSE;
         log_write(LEVEL_WARNING, "cannot listen on %s: %s", address_text(&address, text), strerror(errno));
         if (fd >= 0)
             close(fd);
     }
     freeaddrinfo(found);
+    return is_in_use;
 }
 
 /* Empty if the socket is abstract. */
@@ -201,11 +271,13 @@ static bool bind_unix(const struct config_settings *settings)
         return false;
     }
     const char *path = path_of(&endpoint);
-    if (path[0] != '\0')
+    bool is_reachable = path[0] == '\0' || access(path, F_OK) == 0;
+    int fd = is_reachable ? take_inherited(&(struct address){.family = AF_UNIX}) : -1;
+    if (fd < 0 && path[0] != '\0')
         unlink(path);
 
     /* Nobody can connect before listen(), so the permissions are in place in time. */
-    int fd = bind_socket(&endpoint, settings);
+    fd = fd >= 0 ? fd : bind_socket(&endpoint, settings);
     if (fd >= 0 && path[0] != '\0') {
         socket_file = xstrdup(path);
         if (!set_permissions(path, settings))
@@ -222,8 +294,17 @@ static bool bind_unix(const struct config_settings *settings)
 
 bool listeners_bind(const struct config_settings *settings)
 {
+    if (were_activated)
+        return adopt_inherited(settings);
+    bool is_in_use = false;
     for (size_t i = 0; i < settings->listen_addr.count; i++)
-        bind_tcp(settings->listen_addr.names[i], settings);
+        is_in_use |= bind_tcp(settings->listen_addr.names[i], settings);
+    /* Going on would leave clients with neither the old address nor the new. */
+    if (is_in_use && has_unused_inherited_tcp()) {
+        log_write(LEVEL_FATAL,
+                  "listen_addr overlaps an address of the running process: this change needs a restart");
+        return false;
+    }
     if (settings->listen_addr.count > 0 && list_empty(&listeners)) {
         log_write(LEVEL_FATAL, "failed to listen on any address in listen_addr list: %s",
                   settings->listen_addr.text);
@@ -325,7 +406,25 @@ static void on_readable(uv_poll_t *poll, int status, int ready)
 
 static void watch(struct alarm *retry)
 {
-    uv_poll_start(&CONTAINER_OF(retry, struct listener, retry)->poll, UV_READABLE, on_readable);
+    uv_poll_start(&CONTAINER_OF(retry, struct listener, retry)->poll, is_accepting ? UV_READABLE : 0,
+                  on_readable);
+}
+
+static void watch_all(void)
+{
+    if (worker_index != 0)
+        return;
+    list_each(link, &listeners)
+        watch(&CONTAINER_OF(link, struct listener, link)->retry);
+}
+
+void listeners_set_accepting(bool accepting)
+{
+    workers_halt(NULL);
+    is_accepting = accepting;
+    workers_halt(watch_all);
+    workers_resume();
+    workers_resume();
 }
 
 static void on_closed(uv_handle_t *handle)
@@ -337,7 +436,7 @@ static void close_listener(struct listener *listener)
 {
     /* Closing resets the connections that the kernel has already completed. Those of an adopted socket
      * stay queued for the next process. */
-    if (!listener->adopted)
+    if (!listener->adopted && is_accepting)
         accept_some(listener, SOMAXCONN);
     alarm_clear(&listener->retry);
     list_remove(&listener->link);

@@ -32,6 +32,9 @@ bool lease_report(struct pool *pool, struct lease_report *report)
     pthread_mutex_lock(&pool->lock);
     *report = (struct lease_report){.clients = pool->clients + pool->cession.clients,
                                     .waiting = pool->waiting + pool->cession.waiting};
+    /* A token held for waiters would keep PAUSE from finishing. */
+    if (database_closed_since(pool->key.database) != 0)
+        report->waiting = 0;
     int needed = MAX(pool_size_in_use(pool), report->waiting > 0 ? MIN(lease->tokens, lease->target) : 0);
     int tokens = MIN(lease->tokens, needed), outside = pool->seats[SEAT_OUTSIDE] + pool->cession.outside;
     report->inside_change = tokens - (lease->is_unreported ? 0 : lease->tokens);

@@ -46,13 +46,6 @@ static void answer(const struct arrival *arrival, char type)
     letter_post(letter_new(type, arrival->offer->token), worker_count, on_outgoing);
 }
 
-static int take_fd(struct letter *letter, unsigned index)
-{
-    int fd = letter->fds[index];
-    letter->fds[index] = -1;
-    return fd;
-}
-
 static void forget(struct arrival *arrival)
 {
     list_remove(&arrival->link);
@@ -88,7 +81,7 @@ static void start_server(struct arrival *arrival, struct client *client)
 {
     static const struct errand for_client = {.done = resume_client}, for_pool = {.done = upkeep_return};
     struct server *server =
-        server_adopt(pool_lane(arrival->pool), take_fd(arrival->offer, arrival->offer->fd_count - 1));
+        server_adopt(pool_lane(arrival->pool), letter_take_fd(arrival->offer, arrival->offer->fd_count - 1));
     server->client = client;
     if (client != NULL)
         client->server = server;
@@ -152,7 +145,7 @@ void arrival_advance(struct client *client)
 
 static bool admit_client(struct arrival *arrival, struct reader *in)
 {
-    struct client *client = client_adopt(take_fd(arrival->offer, 0));
+    struct client *client = client_adopt(letter_take_fd(arrival->offer, 0));
     struct bytes input;
     const char *login_name = passport_read_client(in, client, &input, &arrival->output);
     uint64_t fence = reader_u64(in);
@@ -186,8 +179,8 @@ static void take_offer(struct letter *letter)
     arrival->cargo = (uint8_t)reader_byte(&in);
     if (arrival->cargo <= CARGO_SERVER)
         arrival->pool = transfer_find_pool(&in);
-    bool is_usable = (arrival->pool != NULL || is_for_console(arrival->cargo)) &&
-                     letter->fd_count == 1U + (arrival->cargo == CARGO_CLIENT_AND_SERVER) &&
+    bool is_usable = !in.failed && (arrival->pool != NULL || is_for_console(arrival->cargo)) &&
+                     letter_has_fds(letter, 1U + (arrival->cargo == CARGO_CLIENT_AND_SERVER)) &&
                      (arrival->cargo == CARGO_SERVER || admit_client(arrival, &in));
     arrival->server = in;
     if (is_usable) {
@@ -280,7 +273,7 @@ static void on_cancel_socket(struct task *task)
 {
     struct letter *letter = letter_of(task);
     if (pass_cancel != NULL)
-        pass_cancel(take_fd(letter, 0));
+        pass_cancel(letter_take_fd(letter, 0));
     letter_free(letter);
 }
 
@@ -307,7 +300,7 @@ bool arrival_forward_cancel(struct client_ref requester, struct bytes key)
 static void on_cancel_arrived(struct task *task)
 {
     static const struct address local = {.family = AF_UNIX, .uid = (uint32_t)-1};
-    client_accept(take_fd(letter_of(task), 0), &local, &local);
+    client_accept(letter_take_fd(letter_of(task), 0), &local, &local);
     letter_free(letter_of(task));
 }
 

@@ -1,5 +1,4 @@
 /* The old process: its connections leave. */
-#include <fcntl.h>
 #include <stdlib.h>
 
 #include "link.h"
@@ -41,6 +40,8 @@ struct departure {
 };
 
 static void (*send_letter)(struct letter *letter); /* halted; NULL unless a takeover is under way */
+static _Atomic enum eviction eviction;
+static _Atomic int unsettled; /* departures, and letters on their way to the control thread */
 
 static _Thread_local struct {
     struct list under_way;
@@ -56,10 +57,12 @@ static void on_outgoing(struct task *task)
         send_letter(letter_of(task));
     else
         letter_free(letter_of(task));
+    unsettled--;
 }
 
 static void post(struct letter *letter)
 {
+    unsettled++;
     letter_post(letter, worker_count, on_outgoing);
 }
 
@@ -72,6 +75,7 @@ static void forget(struct departure *departure)
 {
     list_remove(&departure->link);
     own.count--;
+    unsettled--;
     buffer_free(&departure->output);
     free(departure);
 }
@@ -106,14 +110,6 @@ static bool is_intact(const struct departure *departure)
            (departure->server_id == 0 || server_of(departure) != NULL);
 }
 
-static bool enclose(struct letter *letter, const struct stream *stream)
-{
-    int fd = fcntl(stream->fd, F_DUPFD_CLOEXEC, 0);
-    if (fd >= 0)
-        letter->fds[letter->fd_count++] = fd;
-    return fd >= 0;
-}
-
 static enum cargo cargo_of(const struct client *client, const struct server *server)
 {
     if (client != NULL && client->lane == NULL)
@@ -125,8 +121,8 @@ static enum cargo cargo_of(const struct client *client, const struct server *ser
 static bool offer(struct departure *departure, struct client *client, struct server *server)
 {
     struct letter *letter = letter_new(LETTER_OFFER, departure->token);
-    if ((client != NULL && !enclose(letter, &client->stream)) ||
-        (server != NULL && !enclose(letter, &server->stream))) {
+    if ((client != NULL && !letter_enclose(letter, client->stream.fd)) ||
+        (server != NULL && !letter_enclose(letter, server->stream.fd))) {
         letter_free(letter);
         return false;
     }
@@ -159,8 +155,8 @@ static void release(struct departure *departure, struct client *client, struct s
         buffer_append_bytes(&letter->body, subscriptions_before_fence(client));
         client_close(client, handed_over);
     }
-    forget(departure);
     post(letter);
+    forget(departure);
 }
 
 static void advance(struct departure *departure)
@@ -194,6 +190,7 @@ static struct departure *departure_new(struct server *server)
     departure->started_at = worker_now();
     list_append(&own.under_way, &departure->link);
     own.count++;
+    unsettled++;
     if (server != NULL) {
         departure->server_number = server->number;
         departure->server_id = server->id;
@@ -215,20 +212,49 @@ static bool server_can_move(const struct server *server)
            server->cancels == 0 && !server->cancel_unknown;
 }
 
+static bool is_at_rest(const struct client *client)
+{
+    if (client->state == CLIENT_CONSOLE)
+        return console->is_at_rest(client->login->console);
+    return (client->state == CLIENT_IDLE || client->state == CLIENT_TUNNEL) && client->exchange == NULL &&
+           client->login == NULL;
+}
+
 static bool client_can_move(const struct client *client)
 {
-    bool is_at_rest = client->state == CLIENT_CONSOLE
-                          ? console->is_at_rest(client->login->console)
-                          : (client->state == CLIENT_IDLE || client->state == CLIENT_TUNNEL) &&
-                                client->exchange == NULL && client->login == NULL;
-    return is_at_rest && !client->stays && !client->leaving && !client->cancel_pending &&
+    return is_at_rest(client) && !client->stays && !client->leaving && !client->cancel_pending &&
            stream_can_move(&client->stream) && (client->server == NULL || server_can_move(client->server)) &&
            (client->subscriptions == NULL || worker_now() >= own.listeners_paused_until);
 }
 
+/* One that could move after its transaction is never cut short. The console's go when the process does. */
+static bool is_due_for_eviction(const struct client *client)
+{
+    if (eviction == EVICT_NONE || client->lane == NULL || client->state == CLIENT_CLOSED)
+        return false;
+    bool never_moves = client->stays || stream_is_encrypted(&client->stream);
+    bool keeps_encrypted_server = client->server != NULL && stream_is_encrypted(&client->server->stream) &&
+                                  (client->mode == POOL_SESSION || client->server->pins != 0);
+    if (never_moves || keeps_encrypted_server)
+        return eviction == EVICT_ALL || is_at_rest(client);
+    return eviction == EVICT_ALL && is_at_rest(client) && client->subscriptions != NULL &&
+           !client_can_move(client);
+}
+
 bool departure_claims_client(struct client *client)
 {
-    if (send_letter == NULL || own.count >= MAX_UNDER_WAY || !client_can_move(client))
+    if (send_letter == NULL)
+        return false;
+    if (is_due_for_eviction(client)) {
+        client_fail(
+            client,
+            &(struct error){
+                .code = SQLSTATE_ADMIN_SHUTDOWN,
+                .message = "takeover_timeout",
+                .detail = "The pooler has been replaced, and this connection could not be handed over."});
+        return true;
+    }
+    if (own.count >= MAX_UNDER_WAY || !client_can_move(client))
         return false;
     struct departure *departure = departure_new(client->server);
     departure->client = client_ref(client);
@@ -328,6 +354,16 @@ void departures_take(struct letter *letter)
         letter_free(letter);
 }
 
+bool departures_are_settled(void)
+{
+    return unsettled == 0;
+}
+
+void departures_evict(enum eviction which)
+{
+    eviction = which;
+}
+
 static void begin_here(void)
 {
     list_init(&own.under_way);
@@ -344,6 +380,7 @@ void departures_begin(void (*send_to_successor)(struct letter *letter))
     workers_halt(begin_here);
     begin_here();
     send_letter = send_to_successor;
+    eviction = EVICT_NONE;
     workers_resume();
 }
 

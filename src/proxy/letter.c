@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -22,6 +23,26 @@ void letter_free(struct letter *letter)
         explicit_bzero(letter->body.data, letter->body.end);
     buffer_free(&letter->body);
     free(letter);
+}
+
+bool letter_enclose(struct letter *letter, int fd)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy >= 0)
+        letter->fds[letter->fd_count++] = copy;
+    return copy >= 0;
+}
+
+bool letter_has_fds(const struct letter *letter, unsigned count)
+{
+    return letter->fd_count == count && (count == 0 || letter->fds[count - 1] >= 0);
+}
+
+int letter_take_fd(struct letter *letter, unsigned index)
+{
+    int fd = letter->fds[index];
+    letter->fds[index] = -1;
+    return fd;
 }
 
 void letter_post(struct letter *letter, unsigned worker, void (*run)(struct task *task))

@@ -5,6 +5,7 @@
 #include "auth/keyring.h"
 #include "auth/secret.h"
 #include "cancel_key.h"
+#include "cluster/cluster.h"
 #include "proxy/transfer.h"
 #include "relay.h"
 #include "subscriptions.h"
@@ -83,12 +84,14 @@ static unsigned read_choice(struct reader *in, unsigned count)
 
 void transfer_put_constants(struct buffer *out)
 {
+    put_u64(out, clusters_identity());
     put_u64(out, statement_shape_seed);
     buffer_append(out, cancel_stretching_key, sizeof cancel_stretching_key);
 }
 
 void transfer_adopt_constants(struct reader *in)
 {
+    clusters_assume_identity(reader_u64(in));
     statement_shape_seed = reader_u64(in);
     read_into(in, cancel_stretching_key, sizeof cancel_stretching_key);
 }
@@ -124,11 +127,42 @@ static void read_client_key(struct reader *in)
     scram_keys_wipe(&keys);
 }
 
+void transfer_put_pool_name(struct buffer *out, const struct pool *pool)
+{
+    put_cstring(out, pool->key.database->name);
+    put_cstring(out, pool->key.user->name);
+}
+
+struct pool_name {
+    const char *database;
+    const char *user;
+};
+
+static struct pool_name read_pool_name(struct reader *in)
+{
+    struct pool_name name;
+    name.database = reader_cstring(in);
+    name.user = reader_cstring(in);
+    return name;
+}
+
+struct bytes transfer_pool_name(struct bytes written)
+{
+    struct reader in = reader_over(written);
+    read_pool_name(&in);
+    return bytes_first(written, written.size - in.left.size);
+}
+
+struct pool *transfer_find_named_pool(struct reader *in)
+{
+    struct pool_name name = read_pool_name(in);
+    return in->failed ? NULL : registry_hold_pool(name.database, name.user);
+}
+
 void transfer_put_pool(struct buffer *out, struct pool *pool)
 {
     struct learnt_secret learnt = pool_secret(pool);
-    put_cstring(out, pool->key.database->name);
-    put_cstring(out, pool->key.user->name);
+    transfer_put_pool_name(out, pool);
     put_optional(out, learnt.text);
     put_u64(out, learnt.at);
     put_byte(out, learnt.accepted_by_server);
@@ -139,14 +173,13 @@ void transfer_put_pool(struct buffer *out, struct pool *pool)
 
 struct pool *transfer_find_pool(struct reader *in)
 {
-    const char *database = reader_cstring(in), *user = reader_cstring(in);
+    struct pool *pool = transfer_find_named_pool(in);
     struct learnt_secret learnt = {(char *)read_optional(in)};
     learnt.at = reader_u64(in);
     learnt.accepted_by_server = reader_byte(in);
     read_client_key(in);
     read_client_key(in);
-    struct pool *pool = in->failed ? NULL : registry_hold_pool(database, user);
-    if (pool != NULL && learnt.text != NULL)
+    if (pool != NULL && !in->failed && learnt.text != NULL)
         pool_learn_secret(pool, &learnt);
     return pool;
 }

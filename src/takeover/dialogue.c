@@ -3,15 +3,27 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "wire/writer.h"
 
-/* listen_addr counts only where nothing else tells two processes apart, so that a takeover can change it. */
+/* A directory counts by its inode, as it can have several names, and one name can be several directories in
+ * as many mount namespaces. listen_addr counts only where nothing else tells two processes apart, so that a
+ * takeover can change it. */
+static uint64_t hash_of_place(const struct config_settings *settings)
+{
+    struct stat directory;
+    if (settings->unix_socket_dir != NULL && stat(settings->unix_socket_dir, &directory) == 0) {
+        uint64_t identity[] = {directory.st_dev, directory.st_ino};
+        return hash_with_seed(0, identity, sizeof identity);
+    }
+    const char *place = settings->unix_socket_dir ? settings->unix_socket_dir : settings->listen_addr.text;
+    return place ? hash_with_seed(0, place, strlen(place)) : 0;
+}
+
 struct endpoint meeting_point(const struct config_settings *settings)
 {
-    const char *place = settings->unix_socket_dir ? settings->unix_socket_dir : settings->listen_addr.text;
-    char *name =
-        xasprintf("@pgcarpool-takeover/%016" PRIx64, place ? hash_with_seed(0, place, strlen(place)) : 0);
+    char *name = xasprintf("@pgcarpool-takeover/%016" PRIx64, hash_of_place(settings));
     struct endpoint endpoint;
     endpoint_unix(&endpoint, name, settings->listen_port);
     free(name);
@@ -50,7 +62,8 @@ static void put_state(struct buffer *out)
 
 struct letter *state_letter(void)
 {
-    struct letter *letter = letter_new(LETTER_STATE, registry.shutdown);
+    struct letter *letter =
+        letter_new(LETTER_STATE, registry.shutdown | (is_superseded() ? STATE_SUPERSEDED : 0));
     put_state(&letter->body);
     return letter;
 }
@@ -86,5 +99,6 @@ enum shutdown_mode state_adopt(const struct letter *letter)
         buffer_append_bytes(&adopted, state);
         apply_state(reader_over(state));
     }
-    return letter->token <= SHUTDOWN_WAIT_FOR_SERVERS ? (enum shutdown_mode)letter->token : SHUTDOWN_NONE;
+    uint8_t mode = (uint8_t)letter->token;
+    return mode <= SHUTDOWN_WAIT_FOR_SERVERS ? (enum shutdown_mode)mode : SHUTDOWN_NONE;
 }

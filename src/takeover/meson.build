@@ -1,10 +1,10 @@
 takeover_sources = files(
-  'channel.c',
+  'conduit.c',
   'dialogue.c',
   'predecessor.c',
   'successor.c',
 )
-takeover_deps = [proxy]
+takeover_deps = [cluster, proxy]
 takeover = declare_dependency(
   link_with: static_library('takeover', takeover_sources, dependencies: takeover_deps),
   dependencies: takeover_deps,

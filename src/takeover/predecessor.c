@@ -1,5 +1,6 @@
 /* The new process's dealings with the old one. */
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -18,21 +19,22 @@ struct shared_pool {
 };
 
 static struct {
-    struct channel *channel; /* NULL if there is none */
+    struct conduit *conduit; /* NULL if there is none */
     int pid;
     struct shared_pool *pools;
     struct alarm review;
     uint64_t told_at;
+    bool is_serving;
 } old;
 
-bool takeover_has_predecessor(void)
+int takeover_predecessor(void)
 {
-    return old.channel != NULL;
+    return old.conduit ? old.pid : 0;
 }
 
 static void send_letter(struct letter *letter)
 {
-    channel_send(old.channel, letter);
+    conduit_send(old.conduit, letter);
 }
 
 static void pass_cancel(int fd)
@@ -42,23 +44,35 @@ static void pass_cancel(int fd)
     send_letter(letter);
 }
 
+/* `name` is the pool's, as transfer_put_pool_name writes it. */
+static void amend(struct bytes name, int granted, int target)
+{
+    struct letter *letter = letter_new(LETTER_AMENDMENT, 0);
+    buffer_append_bytes(&letter->body, name);
+    put_u32(&letter->body, (uint32_t)granted);
+    put_u32(&letter->body, (uint32_t)target);
+    send_letter(letter);
+}
+
 static void review_pool(struct pool *pool)
 {
     int granted, target;
     if (!cession_review(pool, worker_now(), &granted, &target))
         return;
-    struct letter *letter = letter_new(LETTER_AMENDMENT, 0);
-    put_cstring(&letter->body, pool->key.database->name);
-    put_cstring(&letter->body, pool->key.user->name);
-    put_u32(&letter->body, (uint32_t)granted);
-    put_u32(&letter->body, (uint32_t)target);
-    send_letter(letter);
+    struct buffer name = {0};
+    transfer_put_pool_name(&name, pool);
+    amend(buffer_bytes(&name), granted, target);
+    buffer_free(&name);
 }
 
 static void on_review(struct alarm *alarm)
 {
     for (const struct shared_pool *each = old.pools; each != NULL; each = each->hh.next)
         review_pool(each->pool);
+    if (!old.is_serving) {
+        old.is_serving = true;
+        send_letter(letter_new(LETTER_SERVING, 0));
+    }
     if (clock_since(worker_now(), old.told_at) >= SIGN_OF_LIFE_INTERVAL) {
         old.told_at = worker_now();
         send_letter(state_letter());
@@ -74,8 +88,12 @@ static void take_lease(const struct letter *letter)
     int *fields[] = {&report.inside_change, &report.outside_change, &report.clients, &report.waiting};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         *fields[i] = (int32_t)reader_u32(&in);
-    if (pool == NULL)
+    /* This process has no such database, so no limit to share, and takes none of its clients. */
+    if (pool == NULL) {
+        amend(transfer_pool_name(buffer_bytes(&letter->body)), report.waiting > 0,
+              report.clients > 0 ? INT_MAX : 0);
         return;
+    }
     struct shared_pool *shared;
     HASH_FIND_PTR(old.pools, &pool, shared);
     if (shared == NULL) {
@@ -93,8 +111,8 @@ static void part(void)
 {
     alarm_clear(&old.review);
     arrivals_end();
-    channel_close(old.channel);
-    old.channel = NULL;
+    conduit_close(old.conduit);
+    old.conduit = NULL;
     struct shared_pool *each, *next;
     HASH_ITER(hh, old.pools, each, next) {
         cession_end(each->pool);
@@ -118,10 +136,14 @@ static void on_letter(struct letter *letter)
     }
     if (letter->type == LETTER_LEASE) {
         take_lease(letter);
+    } else if (letter->type == LETTER_STATE) {
+        state_adopt(letter);
     } else if (letter->type == LETTER_GIVEN_UP) {
         log_write(LEVEL_ERROR, "takeover: the old process (pid %d) has taken charge again; shutting down",
                   old.pid);
         part();
+        meeting_point_leave();
+        takeover_hooks->point_at(old.pid);
         takeover_hooks->set_in_charge(false);
         takeover_hooks->shut_down(SHUTDOWN_WAIT_FOR_CLIENTS);
     }
@@ -131,10 +153,13 @@ static void on_letter(struct letter *letter)
 /* NULL, with the reason logged, unless it is of one of the `types`. */
 static struct letter *await_letter(const char *types)
 {
-    struct letter *letter = channel_await(old.channel, TAKEOVER_PATIENCE);
-    if (letter != NULL && letter->type != '\0' && strchr(types, letter->type) != NULL)
+    struct letter *letter = conduit_await(old.conduit, TAKEOVER_PATIENCE);
+    bool is_whole = letter == NULL || letter_has_fds(letter, letter->fd_count);
+    if (letter != NULL && is_whole && letter->type != '\0' && strchr(types, letter->type) != NULL)
         return letter;
-    if (letter != NULL && letter->type == LETTER_REFUSAL)
+    if (!is_whole)
+        log_write(LEVEL_FATAL, "takeover: cannot receive the sockets: %s", strerror(EMFILE));
+    else if (letter != NULL && letter->type == LETTER_REFUSAL)
         log_write(LEVEL_FATAL, "takeover: the running process refuses: %s", buffer_string(&letter->body));
     else
         log_write(LEVEL_FATAL, "takeover: the running process (pid %d) does not answer", old.pid);
@@ -148,17 +173,21 @@ static bool take_welcome(void)
     struct letter *welcome = await_letter((char[]){LETTER_WELCOME, '\0'});
     if (welcome == NULL)
         return false;
-    bool is_readable = welcome->token == TRANSFER_VERSION && welcome->fd_count == 1;
+    struct reader in = reader_over(buffer_bytes(&welcome->body));
+    bool is_readable = welcome->token == TRANSFER_VERSION;
     if (is_readable) {
-        struct reader in = reader_over(buffer_bytes(&welcome->body));
+        old.pid = (int)reader_u32(&in);
         transfer_adopt_constants(&in);
-        meeting_point_inherit(welcome->fds[--welcome->fd_count]);
-    } else {
+        is_readable = reader_finished(&in) && old.pid > 0 && letter_has_fds(welcome, 1);
+    }
+    if (is_readable)
+        meeting_point_inherit(letter_take_fd(welcome, 0));
+    else
         log_write(
             LEVEL_FATAL,
-            "takeover: the running process speaks hand-over version %llu and this one %d; restart instead",
+            "takeover: cannot read the running process's hand-over format, version %llu, as this program has "
+            "version %d; restart instead",
             (unsigned long long)welcome->token, TRANSFER_VERSION);
-    }
     letter_free(welcome);
     return is_readable;
 }
@@ -168,7 +197,7 @@ static bool take_listeners(void)
     for (struct letter *letter; (letter = await_letter((char[]){LETTER_LISTENER, '\0'})) != NULL;) {
         bool is_last = letter->fd_count == 0;
         if (!is_last)
-            listeners_inherit(letter->fds[--letter->fd_count], letter->token != 0);
+            listeners_inherit(letter_take_fd(letter, 0), letter->token != 0);
         letter_free(letter);
         if (is_last)
             return true;
@@ -181,7 +210,7 @@ bool takeover_approach(const struct config_settings *settings)
     struct endpoint endpoint = meeting_point(settings);
     int fd = socket_connect(&endpoint, settings);
     if (fd < 0 && errno == ECONNREFUSED) {
-        log_write(LEVEL_LOG, "takeover: no process is running, starting as usual");
+        log_write(LEVEL_LOG, "takeover: no pgcarpool is running here, starting as usual");
         return true;
     }
     if (fd < 0) {
@@ -189,7 +218,7 @@ bool takeover_approach(const struct config_settings *settings)
         return false;
     }
     struct address peer = peer_of(fd);
-    old.channel = channel_open(fd);
+    old.conduit = conduit_open(fd);
     old.pid = peer.pid;
     /* Anyone can bind an abstract name. */
     if (peer.uid != geteuid()) {
@@ -202,8 +231,8 @@ bool takeover_approach(const struct config_settings *settings)
 
 bool takeover_begin(void)
 {
-    static const struct channel_events events = {on_letter, on_broken};
-    if (old.channel == NULL)
+    static const struct conduit_events events = {on_letter, on_broken};
+    if (old.conduit == NULL)
         return true;
     send_letter(letter_new(LETTER_PREPARED, configured()->takeover_timeout));
     for (char type = 0; type != LETTER_BEGIN;) {
@@ -215,23 +244,31 @@ bool takeover_begin(void)
             state_adopt(letter);
         else if (type == LETTER_LEASE)
             take_lease(letter);
-        else
-            old.pid = (int)letter->token;
         letter_free(letter);
     }
     log_write(LEVEL_LOG, "takeover: taking over from pid %d", old.pid);
     arrivals_begin(send_letter, pass_cancel);
-    channel_watch(old.channel, &events);
+    conduit_watch(old.conduit, &events);
     alarm_init(&old.review, on_review);
     alarm_set(&old.review, 0);
     return true;
 }
 
+void takeover_pass_on(enum takeover_order order, const struct database *only)
+{
+    if (old.conduit == NULL)
+        return;
+    struct letter *letter = letter_new(LETTER_ORDER, order);
+    buffer_printf(&letter->body, "%s", only ? only->name : "");
+    send_letter(state_letter());
+    send_letter(letter);
+}
+
 void takeover_stop_predecessor(void)
 {
-    if (old.channel == NULL)
+    if (old.conduit == NULL)
         return;
     send_letter(letter_new(LETTER_STOP, 0));
-    channel_close(old.channel);
-    old.channel = NULL;
+    conduit_close(old.conduit);
+    old.conduit = NULL;
 }

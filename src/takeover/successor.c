@@ -1,7 +1,6 @@
 /* The old process's dealings with the new one. It keeps its listeners open to the end, to carry on with if
  * the new one fails. */
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -13,8 +12,6 @@
 
 /* Console clients that cannot move are no reason to stay for long. */
 #define CONSOLE_GRACE SECONDS(1)
-/* What the workers have last released reaches the channel within this time. */
-#define LAST_LETTERS MILLISECONDS(10)
 #define MEETING_PAUSE MILLISECONDS(100)
 
 const struct takeover_hooks *takeover_hooks;
@@ -24,11 +21,18 @@ static uv_poll_t meeting_poll;
 static struct alarm meeting_pause;
 
 static struct {
-    struct channel *channel; /* NULL if there is none */
+    struct conduit *conduit; /* NULL if there is none */
     int pid;
-    bool has_begun;
+    enum {
+        WELCOMED,  /* it has the listeners */
+        LEASING,   /* and the limits */
+        IN_CHARGE, /* and is getting the connections */
+    } stage;
+    bool is_superseded; /* by a third process */
     uint64_t heard_at;
-    uint64_t deadline;  /* 0 for none */
+    uint64_t timeout; /* 0 for none */
+    uint64_t in_charge_since;
+    enum eviction eviction;
     uint64_t needed_at; /* when this process last had work */
     struct alarm review;
 } successor;
@@ -38,16 +42,33 @@ void meeting_point_inherit(int fd)
     meeting_fd = fd;
 }
 
-static void send_letter(struct letter *letter)
+void meeting_point_leave(void)
 {
-    channel_send(successor.channel, letter);
+    if (meeting_fd < 0)
+        return;
+    uv_poll_stop(&meeting_poll);
+    alarm_clear(&meeting_pause);
 }
 
-static struct letter *letter_with_copy(char type, uint64_t token, int fd)
+bool takeover_has_successor(void)
 {
-    struct letter *letter = letter_new(type, token);
-    letter->fds[letter->fd_count++] = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    return letter;
+    return successor.conduit != NULL;
+}
+
+bool is_superseded(void)
+{
+    return takeover_has_successor() && successor.stage == IN_CHARGE;
+}
+
+bool takeover_is_settled(void)
+{
+    return takeover_predecessor() == 0 && departures_are_settled() &&
+           (successor.conduit == NULL || conduit_is_flushed(successor.conduit));
+}
+
+static void send_letter(struct letter *letter)
+{
+    conduit_send(successor.conduit, letter);
 }
 
 /* Pools are only added meanwhile, as nothing is collected. */
@@ -82,13 +103,13 @@ static bool report_leases(void)
 static void take_amendment(const struct letter *letter)
 {
     struct reader in = reader_over(buffer_bytes(&letter->body));
-    const char *database = reader_cstring(&in), *user = reader_cstring(&in);
+    struct pool *pool = transfer_find_named_pool(&in);
     int granted = (int32_t)reader_u32(&in), target = (int32_t)reader_u32(&in);
-    struct pool *pool = reader_finished(&in) ? registry_hold_pool(database, user) : NULL;
-    if (pool != NULL) {
+    if (pool == NULL)
+        return;
+    if (reader_finished(&in))
         lease_amend(pool, granted, target);
-        pool->holds--;
-    }
+    pool->holds--;
 }
 
 static void on_knock(uv_poll_t *poll, int status, int ready);
@@ -99,20 +120,38 @@ static void await_callers(struct alarm *alarm)
     uv_poll_start(&meeting_poll, UV_READABLE, on_knock);
 }
 
+static void part(void)
+{
+    alarm_clear(&successor.review);
+    if (successor.stage == IN_CHARGE)
+        departures_end();
+    conduit_part(successor.conduit);
+    successor.conduit = NULL;
+}
+
 static void carry_on(const char *why)
 {
-    log_write(LEVEL_WARNING, "takeover: the new process (pid %d) %s; carrying on", successor.pid, why);
-    alarm_clear(&successor.review);
-    if (successor.has_begun) {
-        departures_end();
+    /* The pools are then the third process's, whose limits this one can no longer keep to. */
+    if (successor.is_superseded) {
+        log_write(LEVEL_WARNING,
+                  "takeover: the new process (pid %d) %s, and a third is in charge; shutting down",
+                  successor.pid, why);
+        part();
+        takeover_hooks->shut_down(SHUTDOWN_WAIT_FOR_SERVERS);
+        return;
+    }
+    send_letter(letter_new(LETTER_GIVEN_UP, 0));
+    part();
+    if (successor.stage != WELCOMED) {
         workers_halt(NULL);
         leases_end();
         workers_resume();
         takeover_hooks->set_in_charge(true);
+        takeover_hooks->point_at(getpid());
+        listen(meeting_fd, SOMAXCONN);
         await_callers(NULL);
     }
-    channel_close(successor.channel);
-    successor.channel = NULL;
+    log_write(LEVEL_WARNING, "takeover: the new process (pid %d) %s; carrying on", successor.pid, why);
 }
 
 static void on_broken(void)
@@ -120,114 +159,181 @@ static void on_broken(void)
     carry_on("is gone");
 }
 
-static void leave_when_done(bool is_in_use, uint64_t now)
+static bool has_work(void)
 {
-    int console_clients = (int)client_rosters[worker_count].count;
-    if (is_in_use || client_count > console_clients || takeover_has_predecessor())
+    return client_count > (int)client_rosters[worker_count].count || !takeover_is_settled();
+}
+
+static void leave_when_done(bool has_pools_in_use, uint64_t now)
+{
+    if (has_pools_in_use || has_work()) {
         successor.needed_at = now;
-    if (clock_since(now, successor.needed_at) >= (console_clients > 0 ? CONSOLE_GRACE : LAST_LETTERS) &&
-        channel_is_flushed(successor.channel)) {
+        return;
+    }
+    if (client_count > 0 && clock_since(now, successor.needed_at) < CONSOLE_GRACE)
+        return;
+    /* A client that has just been accepted counts only once its worker has got to it. */
+    workers_halt(NULL);
+    if (!has_work()) {
         log_write(LEVEL_LOG, "takeover: everything is handed over, exiting");
         takeover_hooks->exit(EXIT_SUCCESS);
     }
-    if (successor.deadline != 0 && now >= successor.deadline &&
-        registry.shutdown != SHUTDOWN_WAIT_FOR_SERVERS) {
+    workers_resume();
+}
+
+static void evict_when_due(uint64_t now)
+{
+    uint64_t since = successor.in_charge_since, timeout = successor.timeout;
+    enum eviction due = clock_expired(now, since, 2 * timeout) ? EVICT_ALL
+                        : clock_expired(now, since, timeout)   ? EVICT_IDLE
+                                                               : EVICT_NONE;
+    if (due != EVICT_NONE && successor.eviction == EVICT_NONE)
         log_write(LEVEL_WARNING,
-                  "takeover: takeover_timeout has passed; closing the %d clients that could not move",
-                  client_count);
-        takeover_hooks->shut_down(SHUTDOWN_WAIT_FOR_SERVERS);
-    }
+                  "takeover: takeover_timeout has passed; closing the clients that cannot move");
+    departures_evict(successor.eviction = due);
 }
 
 static void on_review(struct alarm *alarm)
 {
-    channel_catch_up(successor.channel);
-    if (successor.channel == NULL)
+    conduit_catch_up(successor.conduit);
+    if (successor.conduit == NULL)
         return;
     uint64_t now = worker_now();
     if (clock_since(now, successor.heard_at) >= TAKEOVER_PATIENCE) {
-        send_letter(letter_new(LETTER_GIVEN_UP, 0));
         carry_on("does not answer");
         return;
     }
-    if (successor.has_begun)
-        leave_when_done(report_leases(), now);
+    bool has_pools_in_use = successor.stage != WELCOMED && report_leases();
+    if (successor.stage == IN_CHARGE) {
+        evict_when_due(now);
+        leave_when_done(has_pools_in_use, now);
+    }
     alarm_set(alarm, now + lease_interval());
 }
 
-static void begin(uint64_t timeout)
+/* Adopting its own state makes only a change count that the new process makes later. */
+static void send_state(void)
 {
-    log_write(LEVEL_LOG, "takeover: handing over to pid %d", successor.pid);
-    successor.has_begun = true;
-    successor.needed_at = worker_now();
-    successor.deadline = timeout ? worker_now() + timeout : 0;
-    uv_poll_stop(&meeting_poll);
-    alarm_clear(&meeting_pause);
-    takeover_hooks->set_in_charge(false);
-    workers_halt(NULL);
-    leases_begin();
     struct letter *state = state_letter();
     state_adopt(state);
     send_letter(state);
+}
+
+static void begin_leasing(uint64_t timeout)
+{
+    successor.stage = LEASING;
+    successor.timeout = timeout;
+    workers_halt(NULL);
+    leases_begin();
+    send_state();
     report_leases();
-    send_letter(letter_new(LETTER_BEGIN, (uint64_t)getpid()));
-    departures_begin(send_letter);
+    send_letter(letter_new(LETTER_BEGIN, 0));
     workers_resume();
+    meeting_point_leave();
+}
+
+static void step_down(void)
+{
+    send_state();
+    successor.stage = IN_CHARGE;
+    successor.needed_at = successor.in_charge_since = worker_now();
+    successor.eviction = EVICT_NONE;
+    takeover_hooks->set_in_charge(false);
+    departures_begin(send_letter);
+    log_write(LEVEL_LOG, "takeover: handing over to pid %d", successor.pid);
 }
 
 static void take_state(const struct letter *letter)
 {
+    successor.is_superseded = letter->token & STATE_SUPERSEDED;
     enum shutdown_mode mode = state_adopt(letter);
     if (mode > registry.shutdown)
         takeover_hooks->shut_down(mode);
 }
 
-static void on_letter(struct letter *letter)
+static void take_letter(struct letter *letter)
 {
-    successor.heard_at = worker_now();
-    if (!successor.has_begun) {
-        if (letter->type == LETTER_PREPARED)
-            begin(letter->token);
-    } else if (letter->type == LETTER_ACCEPT || letter->type == LETTER_DECLINE) {
-        departures_take(letter);
-        return;
+    if (letter->type == LETTER_SERVING && successor.stage == LEASING) {
+        step_down();
     } else if (letter->type == LETTER_AMENDMENT) {
         take_amendment(letter);
     } else if (letter->type == LETTER_STATE) {
         take_state(letter);
-    } else if (letter->type == LETTER_CANCEL && letter->fd_count == 1) {
-        proxy_take_cancel(letter->fds[--letter->fd_count]);
+    } else if (letter->type == LETTER_ORDER && letter->token < ORDER_KINDS) {
+        takeover_hooks->obey(letter->token,
+                             buffer_size(&letter->body) > 0 ? buffer_string(&letter->body) : NULL);
+    } else if (letter->type == LETTER_CANCEL && letter_has_fds(letter, 1)) {
+        proxy_take_cancel(letter_take_fd(letter, 0));
     } else if (letter->type == LETTER_STOP) {
-        letter_free(letter);
         log_write(LEVEL_LOG, "takeover: the new process has been stopped, exiting");
         takeover_hooks->exit(EXIT_SUCCESS);
-        return;
     }
-    letter_free(letter);
 }
 
-static void send_listener(void *context, int fd, const struct address *address)
+static void on_letter(struct letter *letter)
 {
-    (void)context;
+    if (successor.stage == IN_CHARGE && (letter->type == LETTER_ACCEPT || letter->type == LETTER_DECLINE)) {
+        departures_take(letter);
+    } else {
+        if (successor.stage != WELCOMED)
+            take_letter(letter);
+        else if (letter->type == LETTER_PREPARED)
+            begin_leasing(letter->token);
+        letter_free(letter);
+    }
+    successor.heard_at = clock_read();
+}
+
+struct welcome {
+    struct list letters;
+    bool is_whole;
+};
+
+static struct letter *add_to_welcome(struct welcome *welcome, char type, uint64_t token, int fd)
+{
+    struct letter *letter = letter_new(type, token);
+    welcome->is_whole &= fd < 0 || letter_enclose(letter, fd);
+    list_append(&welcome->letters, &letter->task.link);
+    return letter;
+}
+
+static void add_listener(void *welcome, int fd, const struct address *address)
+{
     (void)address;
-    send_letter(letter_with_copy(LETTER_LISTENER, listeners_were_activated(), fd));
+    add_to_welcome(welcome, LETTER_LISTENER, listeners_were_activated(), fd);
 }
 
-static void welcome(struct channel *channel, int pid)
+/* Sends all of it, or nothing if the process is out of descriptors. */
+static bool send_welcome(struct conduit *conduit)
 {
-    static const struct channel_events events = {on_letter, on_broken};
-    successor.channel = channel;
-    successor.pid = pid;
-    successor.has_begun = false;
-    successor.heard_at = worker_now();
-    struct letter *letter = letter_with_copy(LETTER_WELCOME, TRANSFER_VERSION, meeting_fd);
-    transfer_put_constants(&letter->body);
-    send_letter(letter);
+    struct welcome welcome = {.is_whole = true};
+    list_init(&welcome.letters);
+    struct letter *first = add_to_welcome(&welcome, LETTER_WELCOME, TRANSFER_VERSION, meeting_fd);
+    put_u32(&first->body, (uint32_t)getpid());
+    transfer_put_constants(&first->body);
     workers_halt(NULL);
-    listeners_each(send_listener, NULL);
+    listeners_each(add_listener, &welcome);
     workers_resume();
-    send_letter(letter_new(LETTER_LISTENER, 0));
-    channel_watch(channel, &events);
+    add_to_welcome(&welcome, LETTER_LISTENER, 0, -1);
+    for (struct letter *each; (each = list_first(&welcome.letters, struct letter, task.link)) != NULL;) {
+        list_remove(&each->task.link);
+        if (welcome.is_whole)
+            conduit_send(conduit, each);
+        else
+            letter_free(each);
+    }
+    return welcome.is_whole;
+}
+
+static void await_preparation(struct conduit *conduit, int pid)
+{
+    static const struct conduit_events events = {on_letter, on_broken};
+    successor.conduit = conduit;
+    successor.pid = pid;
+    successor.stage = WELCOMED;
+    successor.is_superseded = false;
+    successor.heard_at = worker_now();
+    conduit_watch(conduit, &events);
     alarm_init(&successor.review, on_review);
     alarm_set(&successor.review, worker_now() + lease_interval());
 }
@@ -236,7 +342,7 @@ static const char *reason_to_refuse(const struct address *peer)
 {
     if (peer->uid != geteuid() && peer->uid != 0)
         return "only its own system user or root may take over";
-    if (successor.channel != NULL)
+    if (successor.conduit != NULL)
         return "another process is taking over";
     return registry.shutdown != SHUTDOWN_NONE ? "it is shutting down" : takeover_hooks->obstacle();
 }
@@ -254,17 +360,18 @@ static void on_knock(uv_poll_t *poll, int status, int ready)
         return;
     }
     struct address peer = peer_of(fd);
-    struct channel *channel = channel_open(fd);
+    struct conduit *conduit = conduit_open(fd);
     const char *reason = reason_to_refuse(&peer);
-    if (reason == NULL) {
-        welcome(channel, peer.pid);
+    if (reason == NULL && send_welcome(conduit)) {
+        await_preparation(conduit, peer.pid);
         return;
     }
+    reason = reason ? reason : "it is out of file descriptors";
     log_write(LEVEL_WARNING, "takeover: refused pid %d of uid %u: %s", peer.pid, (unsigned)peer.uid, reason);
     struct letter *refusal = letter_new(LETTER_REFUSAL, 0);
     buffer_printf(&refusal->body, "%s", reason);
-    channel_send(channel, refusal);
-    channel_close(channel);
+    conduit_send(conduit, refusal);
+    conduit_close(conduit);
 }
 
 void takeover_offer(const struct takeover_hooks *hooks)
@@ -283,6 +390,7 @@ void takeover_offer(const struct takeover_hooks *hooks)
                   "unix_socket_dir?",
                   strerror(errno));
         close(meeting_fd);
+        meeting_fd = -1;
         return;
     }
     uv_poll_init(worker_loop(), &meeting_poll, meeting_fd);
