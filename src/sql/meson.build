@@ -10,6 +10,7 @@ sql_sources = files(
   'hint.c',
   'lexer.c',
   'query.c',
+  'redact.c',
   'scan.c',
   'setting.c',
   'span.c',

@@ -7,8 +7,7 @@
 
 #define ESCAPE_SIZE (sizeof "\\x00" - 1)
 
-/* Of the character at the start of the text, or 0 if there is no valid one. */
-static size_t character_size(struct bytes text)
+size_t utf8_character_size(struct bytes text)
 {
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     const unsigned char *bytes = (const unsigned char *)text.data;
@@ -31,7 +30,7 @@ char *utf8_repaired(struct bytes text)
 {
     char *copy = xmalloc(text.size * ESCAPE_SIZE + 1), *end = copy;
     while (text.size > 0) {
-        size_t size = character_size(text);
+        size_t size = utf8_character_size(text);
         if (size > 0)
             end = mempcpy(end, text.data, size);
         else
