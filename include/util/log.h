@@ -1,7 +1,8 @@
-/* The log, in PgBouncer's line format. Callable from any thread. */
+/* The log, in PgBouncer's line format or as JSON. Callable from any thread. */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "util/alloc.h"
 
@@ -15,6 +16,25 @@ enum log_level {
     LEVEL_NOISE,
 };
 
+enum {
+    MAX_LOG_MESSAGE = 2048
+};
+
+/* The connection that a line is about. What is not known is NULL or 0. */
+struct log_subject {
+    bool is_server;
+    const void *self;
+    uint64_t id;
+    const char *database;
+    const char *user;
+    const char *application_name;
+    const char *address; /* the next three together */
+    const char *host;
+    int port;
+    int client_pid;
+    uint32_t backend_pid;
+};
+
 /* Opens a file for log_use_file. Returns -1 and sets errno on failure. */
 int log_open_file(const char *path);
 /* Takes over `file` (-1 for none) and closes the previous one. */
@@ -25,6 +45,7 @@ void log_use_stderr(enum log_level most_detailed);
 /* A NULL `ident` turns syslog off. It gets no DEBUG or NOISE. For an unknown facility, this takes `daemon`
  * and returns false. */
 bool log_use_syslog(const char *ident, const char *facility);
+void log_use_json(bool json);
 /* 1 adds DEBUG and 2 adds NOISE. */
 void log_set_verbose(int verbose);
 /* For a child process, whose lines need its own pid. */
@@ -33,6 +54,7 @@ void log_after_fork(void);
 bool log_enabled(enum log_level level);
 /* Control characters in the message are escaped, so that a client's text cannot forge a line. */
 void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
+void log_about(const struct log_subject *subject, enum log_level level, const char *message);
 
 /* From now on the calling thread collects its lines until log_flush, which saves a write per line. */
 void log_start_batching(void);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -15,16 +16,17 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "log_json.h"
+
 #ifdef HAVE_SYSTEMD
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 #endif
 
 enum {
-    MAX_MESSAGE = 2048,
     MAX_PREFIX = 96,
-    MAX_LINE = MAX_PREFIX + 4 * MAX_MESSAGE,
-    BATCH_SIZE = 2 * MAX_LINE,
+    MAX_LINE = MAX_JSON_LINE + 1, /* a line of text is shorter */
+    BATCH_SIZE = MAX_LINE + 8192,
 };
 
 static const struct {
@@ -41,6 +43,7 @@ static int syslog_facility; /* under lock */
 /* The most detailed level that is logged at all, and that each destination gets. */
 static _Atomic int overall_level = LEVEL_LOG;
 static _Atomic int stderr_level = LEVEL_NOISE, journal_level = LEVEL_NONE, syslog_level = LEVEL_NONE;
+static atomic_bool is_json;
 
 static _Thread_local struct {
     bool batching;
@@ -122,6 +125,12 @@ bool log_use_syslog(const char *ident, const char *facility)
     return code >= 0;
 }
 
+void log_use_json(bool json)
+{
+    json_object_seed(0);
+    is_json = json;
+}
+
 void log_set_verbose(int verbose)
 {
     overall_level = LEVEL_LOG + (verbose > 2 ? 2 : verbose);
@@ -173,7 +182,7 @@ void log_start_batching(void)
     pending.batching = true;
 }
 
-static char *put_prefix(char *out, enum log_level level)
+static struct timespec read_clock(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
@@ -185,6 +194,11 @@ static char *put_prefix(char *out, enum log_level level)
         pending.second = now.tv_sec;
         pending.pid = getpid();
     }
+    return now;
+}
+
+static char *put_prefix(char *out, struct timespec now, enum log_level level)
+{
     return out + snprintf(out, MAX_PREFIX, "%s.%03d %s [%d] %s ", pending.clock, (int)(now.tv_nsec / 1000000),
                           pending.zone, (int)pending.pid, levels[level].name);
 }
@@ -202,6 +216,17 @@ static char *put_escaped(char *out, const char *message)
     return out;
 }
 
+static char *put_text(char *out, const struct log_subject *subject, const char *message)
+{
+    if (subject == NULL)
+        return put_escaped(out, message);
+    char whole[MAX_LOG_MESSAGE];
+    snprintf(whole, sizeof whole, "%c-%p: %s/%s@%s %s", subject->is_server ? 'S' : 'C', subject->self,
+             subject->database ? subject->database : "(nodb)", subject->user ? subject->user : "(nouser)",
+             subject->address, message);
+    return put_escaped(out, whole);
+}
+
 static void send_to_syslog(enum log_level level, const char *message)
 {
     pthread_mutex_lock(&lock);
@@ -213,22 +238,23 @@ static void send_to_syslog(enum log_level level, const char *message)
     pthread_mutex_unlock(&lock);
 }
 
-void log_write(enum log_level level, const char *format, ...)
+void log_about(const struct log_subject *subject, enum log_level level, const char *message)
 {
     if (!log_enabled(level))
         return;
     int saved_errno = errno;
-    char message[MAX_MESSAGE];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
-    va_end(args);
-
     bool for_stderr = is_within(level, &stderr_level);
     if (pending.size + MAX_LINE > BATCH_SIZE || pending.for_stderr != for_stderr)
         log_flush();
     pending.for_stderr = for_stderr;
-    char *escaped = put_prefix(pending.lines + pending.size, level), *end = put_escaped(escaped, message);
+    struct timespec now = read_clock();
+    char *escaped = pending.lines + pending.size, *end;
+    if (is_json) {
+        end = put_json(escaped, now, pending.pid, levels[level].name, subject, message);
+    } else {
+        escaped = put_prefix(escaped, now, level);
+        end = put_text(escaped, subject, message);
+    }
     *end = '\0';
     if (is_within(level, &syslog_level))
         send_to_syslog(level, escaped);
@@ -239,4 +265,16 @@ void log_write(enum log_level level, const char *format, ...)
     if (!pending.batching || level == LEVEL_FATAL)
         log_flush();
     errno = saved_errno;
+}
+
+void log_write(enum log_level level, const char *format, ...)
+{
+    if (!log_enabled(level))
+        return;
+    char message[MAX_LOG_MESSAGE];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    log_about(NULL, level, message);
 }

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <jansson.h>
 #include <pthread.h>
 #include <regex.h>
 #include <sys/mman.h>
@@ -138,9 +139,41 @@ static void batches_keep_each_threads_lines_whole_and_in_order(void **state)
         assert_int_equal(counts[i], LINES_EACH);
 }
 
+static void any_bytes_make_one_json_object(void **state)
+{
+    (void)state;
+    log_use_json(true);
+    for (unsigned seed = 0; seed < 200; seed++) {
+        char name[400], message[3000];
+        unsigned stream = seed;
+        pick_text(&stream, name, seed ? pick(&stream, sizeof name) : sizeof name - 1);
+        pick_text(&stream, message, seed ? pick(&stream, sizeof message) : sizeof message - 1);
+        if (seed == 0) {
+            memset(name, 1, strlen(name));
+            memset(message, 1, strlen(message));
+        }
+        capture(0);
+        log_about(&(struct log_subject){.id = 7, .database = name, .user = name, .application_name = name},
+                  LEVEL_WARNING, message);
+        const char *line = captured();
+        assert_string_equal(strchr(line, '\n'), "\n");
+        json_t *object = json_loads(line, JSON_REJECT_DUPLICATES, NULL);
+        const char *level, *text;
+        int id;
+        assert_int_equal(json_unpack(object, "{s:s, s:i, s:s, s:s}", "level", &level, "id", &id, "user",
+                                     &text, "message", &text),
+                         0);
+        assert_string_equal(level, "WARNING");
+        assert_int_equal(id, 7);
+        json_decref(object);
+    }
+    log_use_json(false);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_bytes_make_one_json_object),
         cmocka_unit_test(lines_have_pgbouncers_format),
         cmocka_unit_test(verbosity_adds_levels),
         cmocka_unit_test(control_characters_are_escaped),
