@@ -112,6 +112,7 @@ struct config {
     struct config_peer *peers;
     struct user_list *user_list;
     struct hba_rules *hba;
+    bool has_routes;
     bool has_rejections;
     char *shown_ldap_options;
     const struct config_database *url_login; /* the entry whose user may log in with its password */

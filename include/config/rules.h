@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "util/buffer.h"
+#include "sql/verdict.h"
 
 #define CONFIG_MAX_RULES 256
 #define CONFIG_MAX_RULE_NAME 63
@@ -47,6 +47,8 @@ struct rule_subject {
     const char *application_name;
     struct bytes text; /* in any encoding */
     struct bytes hint; /* as sql_hint gives it */
+    struct sql_dialect dialect;
+    bool is_partial; /* the text is only the start of the statement */
 };
 
 static inline bool config_has_rules(const struct config *config)
@@ -54,13 +56,20 @@ static inline bool config_has_rules(const struct config *config)
     return config->rule_count > 0;
 }
 
+/* Whether any rule does something other than reject. */
+static inline bool config_has_routes(const struct config *config)
+{
+    return config->has_routes;
+}
+
 static inline bool config_has_rejections(const struct config *config)
 {
     return config->has_rejections;
 }
 
-/* The first rule whose conditions all hold, or NULL. A search for a pattern that runs into its limit counts
- * as found in a rule that rejects, and as not found in any other. */
+/* The first rule whose conditions all hold, or NULL; but a rule that would reject one of several statements,
+ * taken alone, goes before that. What cannot be told, of a partial text or by a search that runs into its
+ * limit, holds in a rule that rejects and in no other. */
 const struct config_rule *rules_match(const struct config *config, const struct rule_subject *subject);
 /* A rule that names the pool, or NULL. */
 const struct config_rule *rules_find_pool(const struct config *config, const char *name);

@@ -102,6 +102,14 @@ struct sql_shape sql_scan(struct bytes text, struct sql_dialect dialect);
 /* A constant BEGIN with these modes. */
 const char *sql_begin_text(unsigned modes);
 
+/* False if nothing follows the first semicolon. It is quick, and does not look at quotes. */
+bool sql_may_have_several(struct bytes text);
+/* Takes the next statement, with its comments but without leading spaces or semicolon. One with semicolons of
+ * its own (CREATE RULE, BEGIN ATOMIC) comes in pieces. */
+bool sql_next_statement(struct bytes *text, struct sql_dialect dialect, struct bytes *statement);
+/* Whether the text only rolls back the whole transaction. */
+bool sql_is_rollback(struct bytes text, struct sql_dialect dialect);
+
 /* The rest of the first comment that starts with "pgcarpool:"; empty if there is none. */
 struct bytes sql_hint(struct bytes text, struct sql_dialect dialect);
 /* Takes its next word. Spaces and commas separate them. */

@@ -132,7 +132,10 @@ def pooler_ini(setup: Setup, server: Endpoint, port: int, scratch: Path, extra: 
         **(tls_settings(setup.tls, scratch) if setup.tls else {}),
         **extra,
     }
-    lines = ["[databases]", f"{DATABASE} = host={server.host} port={server.port}", "[pgbouncer]"]
+    lines = ["[databases]", f"{DATABASE} = host={server.host} port={server.port}"]
+    if setup.rules:
+        lines += ["[rules]", *(f"rule{number} = {rule}" for number, rule in enumerate(setup.rules))]
+    lines.append("[pgbouncer]")
     return "\n".join(lines + [f"{key} = {value}" for key, value in settings.items()]) + "\n"
 
 

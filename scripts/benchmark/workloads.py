@@ -53,6 +53,7 @@ class Setup:
     idle_clients: int = 0
     busy_loops: int = 0  # processes that compete for the cores
     sharing: bool = True
+    rules: tuple[str, ...] = ()  # the entries of [rules], without their names
     rate: float = 0  # transactions per second; 0 for as many as possible
     share_of_peak: float = 0  # a fixed rate, relative to PgBouncer's highest
     writes: bool = False
@@ -131,6 +132,19 @@ ORM_STATEMENT = read(", ".join(f'"pgbench_accounts"."abalance" AS "pgbench_accou
 LARGE_INSERT = f"INSERT INTO wide VALUES {', '.join(map(repr, WIDE_ROWS))} ON CONFLICT DO NOTHING"
 COPY_IN = f"\\copy wide FROM {WIDE_FILE} WHERE false"
 
+# Every client has to be held against all the patterns.
+RULES = (
+    *(f"pattern='{pattern}' reject=refused" for pattern in [
+        r"(?i)\btruncate\b", r"(?i)\bdrop\s+(table|schema|database)\b", r"(?i)\balter\s+system\b",
+        r"(?is)^\s*delete\b(?!.*\bwhere\b)", r"(?i)\bcopy\b.*\bprogram\b", r"pg_(terminate|cancel)_backend"]),
+    *(f"pattern='{pattern}' pool=reports" for pattern in [
+        r"(?i)\bfrom\s+report_\w+", r"(?i)\bgroup\s+by\b", r"(?i)\b(sum|avg|count)\s*\(",
+        r"(?i)\bover\s*\(", r"(?i)\bfor\s+(update|share)\b", r"(?i)^\s*with\s+recursive\b"]),
+    *(f"{condition} pool=others" for condition in [
+        "user=analyst,auditor", "user=backup", "user=migrator", "application_name=psql,Metabase",
+        "application_name=pg_dump", "hint=report", "hint=batch", "hint=export"]),
+)
+
 SESSION = Setup(clients=128, pool_mode="session", pool_size=128)
 CONNECT = Setup(clients=16, reconnect=True, sampling=1)
 BULK = Setup(clients=8, sampling=1)
@@ -179,6 +193,9 @@ WORKLOADS = (
              with_own_setting("application_name = client_:number", 256),
              (Target(Measure.TPS, 0.9, Contender.CONTROL),),
              control=with_own_setting("application_name = client_:number", 1)),
+    Workload("rules", "`pgbench -S` past 20 rules, 12 with a pattern; the control has none",
+             Setup(rules=RULES), (Target(Measure.TPS, 0.95, Contender.CONTROL),), pgbouncer=Setup(),
+             control=Setup()),
     Workload("long-orm", "an 8 kB ORM statement", Setup(scripts=sql(ORM_STATEMENT), sampling=1), faster(1)),
     Workload("long-insert", "a 1 MB multi-row INSERT", Setup(scripts=sql(LARGE_INSERT), sampling=1),
              faster(1)),

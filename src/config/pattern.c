@@ -13,6 +13,7 @@
  * each item of the pattern. Its unit is a byte passed over. */
 enum {
     EFFORT_OF_STEP = 16,
+    EFFORT_OF_SEARCH = 512,
     EFFORT_FOR_ANY_TEXT = 4 << 20,
     EFFORT_PER_BYTE = 256,
     MOST_EFFORT = 512 << 20,
@@ -84,14 +85,22 @@ struct pattern *pattern_compile(const char *source, struct place place)
     return pattern;
 }
 
-enum search_result pattern_search(const struct pattern *pattern, struct bytes text)
+int64_t pattern_effort_for(struct bytes text)
 {
+    return MIN(EFFORT_FOR_ANY_TEXT + (int64_t)text.size * EFFORT_PER_BYTE, MOST_EFFORT);
+}
+
+enum search_result pattern_search(const struct pattern *pattern, struct bytes text, int64_t *effort)
+{
+    if (*effort < 0)
+        return PATTERN_UNDECIDED;
     if (searcher.context == NULL)
         prepare_searcher();
-    searcher.effort_left = MIN(EFFORT_FOR_ANY_TEXT + (int64_t)text.size * EFFORT_PER_BYTE, MOST_EFFORT);
+    searcher.effort_left = *effort - EFFORT_OF_SEARCH;
     searcher.position = 0;
     int result =
         pcre2_match(pattern->code, (PCRE2_SPTR)text.data, text.size, 0, 0, searcher.data, searcher.context);
+    *effort = searcher.effort_left;
     if (result == PCRE2_ERROR_NOMATCH)
         return PATTERN_ABSENT;
     return result >= 0 ? PATTERN_FOUND : PATTERN_UNDECIDED;

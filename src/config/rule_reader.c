@@ -183,6 +183,7 @@ void rules_settle(const struct builder *builder, const struct config *running)
         }
         const struct config_rule *earlier = rule_named(running, rule->name);
         rule->hits = rule_hits_share(earlier != NULL ? earlier->hits : NULL);
+        config->has_routes |= rule->reject == NULL;
         config->has_rejections |= rule->reject != NULL;
     }
 }

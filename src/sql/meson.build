@@ -14,6 +14,7 @@ sql_sources = files(
   'scan.c',
   'setting.c',
   'span.c',
+  'split.c',
   'statement.c',
   'tree.c',
   'verdict.c',

@@ -49,23 +49,27 @@ class Pooler(Endpoint):
         self.databases = {self.dbname: {}}
         self.users = {}
         self.peers = {}
+        self.rules = {}
         everybody = [SUPERUSER, USER, *OTHER_USERS, *PASSWORD_USERS, ADMIN, WATCHER]
         self.secrets = {user: password_of(user) for user in everybody}
         owner.callback(self._finish)
 
     # Files
 
-    def configure(self, entry=None, databases=None, users=None, peers=None, secrets=None, **settings):
+    def configure(self, entry=None, databases=None, users=None, peers=None, secrets=None, rules=None,
+                  **settings):
         """Merges changes into the ini file and the auth_file. None, as any value, removes its key.
 
         `entry` has keys for the standard database entry. `databases`, `users` and `peers` map names to whole
-        entries; a database's host, port and dbname default to those of the test's database.
+        entries; a database's host, port and dbname default to those of the test's database. `rules` replace
+        all earlier ones.
         """
         if entry:
             self.databases[self.dbname].update(entry)
         self.databases.update(databases or {})
         self.users.update(users or {})
         self.peers.update(peers or {})
+        self.rules = self.rules if rules is None else rules
         self.secrets.update(secrets or {})
         self.settings.update(settings)
         write_file(self.ini_path, self.ini_text())
@@ -80,6 +84,8 @@ class Pooler(Endpoint):
         lines += ["[users]", *(f"{name} = {_pairs(keys)}" for name, keys in _present(self.users).items())]
         if peers := _present(self.peers):
             lines += ["[peers]", *(f"{number} = {_pairs(keys)}" for number, keys in peers.items())]
+        if self.rules:
+            lines += ["[rules]", *(f"{name} = {_pairs(keys)}" for name, keys in self.rules.items())]
         lines += ["[pgbouncer]", *(f"{key} = {value}" for key, value in _present(self.settings).items())]
         return "\n".join(lines) + "\n"
 

@@ -234,6 +234,45 @@ static void usual_patterns_get_through_a_large_statement(void **state)
     buffer_free(&text);
 }
 
+static void each_of_several_statements_can_be_rejected(void **state)
+{
+    const struct config *config = clean(
+        load_rules("reads = pattern=^select pool=p\nrest = user=u reject=x\ndrop = pattern=^drop reject=x"));
+    assert_match(config, "reads", .user = "u", .text = BYTES("select ';drop';;\nselect $$;$$; -- ;drop"));
+    assert_match(config, "rest", .user = "u", .text = BYTES("select 1; update t"));
+    assert_match(config, "reads", .text = BYTES("select 1; update t"));
+    assert_match(config, "drop", .text = BYTES("select 1; drop table t;"));
+    assert_match(config, "drop", .text = BYTES(";drop table t"));
+    assert_match(config, "reads", .text = BYTES("select '\\'; drop --'"), .dialect.backslash_escapes = true);
+    assert_match(config, "drop", .text = BYTES("select '\\'; drop --'"));
+}
+
+static void the_statements_of_a_text_share_one_limit(void **state)
+{
+    const struct config *config = clean(load_rules("r = pattern=^(a+)+[bc] reject=x"));
+    struct buffer text = {0};
+    for (int i = 0; i < 1000; i++) {
+        buffer_printf(&text, "aaaaaaaaaaaa;");
+        if (i == 1)
+            assert_match(config, "none", .text = buffer_bytes(&text));
+    }
+    assert_match(config, "r", .text = buffer_bytes(&text));
+    buffer_free(&text);
+}
+
+static void the_start_of_a_statement_does_not_clear_it(void **state)
+{
+    const struct config *config =
+        clean(load_rules("route = pattern=a pool=p\nhinted = hint=bulk pool=p\n"
+                         "p = user=p pattern=b reject=x\nh = user=h hint=b reject=x"));
+    assert_match(config, "none", .text = BYTES("a"), .is_partial = true);
+    assert_match(config, "p", .user = "p", .text = BYTES("a"), .is_partial = true);
+    assert_match(config, "p", .user = "p", .text = BYTES(""), .is_partial = true);
+    assert_match(config, "h", .user = "h", .text = BYTES("a"), .is_partial = true);
+    assert_match(config, "hinted", .user = "p", .text = BYTES("a"), .hint = BYTES("bulk"),
+                 .is_partial = true);
+}
+
 static void *hit_often(void *config)
 {
     struct rule_subject subject = {"u", "d", "", BYTES("text")};
@@ -276,6 +315,9 @@ int main(void)
         TEST(patterns_see_exactly_the_bytes),
         TEST(a_search_that_gives_up_rejects_but_does_not_route),
         TEST(usual_patterns_get_through_a_large_statement),
+        TEST(each_of_several_statements_can_be_rejected),
+        TEST(the_statements_of_a_text_share_one_limit),
+        TEST(the_start_of_a_statement_does_not_clear_it),
         TEST(hits_add_up_and_follow_the_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -161,6 +161,29 @@ static void hints_are_comments(void **state)
             fail_msg("%s", cases[i].text);
 }
 
+static void statements_are_told_apart(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {" ; a ;; /* b; */ c ';'; -- d", "a |/* b; */ c ';'|"},
+        {"$x$;$x$ \";\" -- ;\n;b", "$x$;$x$ \";\" -- ;\n|b|"},
+        {"a; 'b; c", "a|'b; c|"},
+        {"; /* */ ", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer found = {0};
+        for (struct bytes rest = bytes_of(cases[i][0]), each; sql_next_statement(&rest, usual, &each);)
+            buffer_printf(&found, "%.*s|", (int)each.size, each.data);
+        assert_string_equal(buffer_string(&found), cases[i][1]);
+        assert_true(sql_may_have_several(bytes_of(cases[i][0])));
+        buffer_free(&found);
+    }
+    assert_false(sql_may_have_several(bytes_of("a ; ;\n")));
+    assert_true(sql_is_rollback(bytes_of("/* x */ Abort WORK;"), usual));
+    assert_false(sql_is_rollback(bytes_of("ROLLBACK; SELECT 1"), usual));
+    assert_false(sql_is_rollback(bytes_of("ROLLBACK AND CHAIN"), usual));
+}
+
 static void time_literals_are_noticed(void **state)
 {
     (void)state;
@@ -279,6 +302,7 @@ int main(void)
         cmocka_unit_test(every_part_of_a_long_text_counts),
         cmocka_unit_test(plain_begins_are_recognised),
         cmocka_unit_test(hints_are_comments),
+        cmocka_unit_test(statements_are_told_apart),
         cmocka_unit_test(time_literals_are_noticed),
         cmocka_unit_test(equal_fingerprints_have_equal_effects),
         cmocka_unit_test(text_may_be_cut_anywhere),
