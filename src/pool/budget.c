@@ -1,6 +1,7 @@
 #include "budget.h"
 
 #include <limits.h>
+#include <sys/param.h>
 
 /* A starved pool asks again at every sweep, so one that has stopped asking no longer needs room. */
 #define REQUEST_LIFE MILLISECONDS(300)
@@ -145,6 +146,23 @@ bool budget_claim(struct pool *pool, enum claim claim, uint64_t now)
     }
     pthread_mutex_unlock(&registry.lock);
     return granted;
+}
+
+static int room_under(int limit, int count)
+{
+    return limit > 0 ? limit - count : INT_MAX;
+}
+
+int budget_room(const struct pool *pool)
+{
+    const struct host *host = pool->host;
+    pthread_mutex_lock(&registry.lock);
+    int room = MIN(room_under(pool->limits.max_db_connections, pool->key.database->servers),
+                   room_under(pool->limits.max_user_connections, pool->key.user->servers));
+    if (host != NULL && host->allowance != INT_MAX)
+        room = MIN(room, host->allowance - host->connections);
+    pthread_mutex_unlock(&registry.lock);
+    return room;
 }
 
 void budget_change(struct pool *pool, int change)

@@ -12,5 +12,7 @@ enum claim {
 
 /* Whether the pool may open one more connection. */
 bool budget_claim(struct pool *pool, enum claim claim, uint64_t now);
+/* How many more connections the limits allow; INT_MAX if there are none. */
+int budget_room(const struct pool *pool);
 /* For connections that close, or that another process has. */
 void budget_change(struct pool *pool, int change);

@@ -20,6 +20,7 @@ void leases_begin(void)
 void leases_end(void)
 {
     registry.is_leasing = false;
+    registry.alone_since = clock_read();
     for (struct pool *pool = registry.pools; pool != NULL; pool = pool->hh.next) {
         pool->lease = (struct lease){0};
         pool_call_lanes(pool);
@@ -30,7 +31,7 @@ bool lease_report(struct pool *pool, struct lease_report *report)
 {
     struct lease *lease = &pool->lease;
     pthread_mutex_lock(&pool->lock);
-    *report = (struct lease_report){.clients = pool->clients + pool->cession.clients,
+    *report = (struct lease_report){.clients = pool->home->clients + pool->cession.clients,
                                     .waiting = pool->waiting + pool->cession.waiting};
     /* A token held for waiters would keep PAUSE from finishing. */
     if (database_closed_since(pool->key.database) != 0)
@@ -97,7 +98,7 @@ void cession_take_back(struct pool *pool)
 static int fair_share(struct pool *pool, int size, uint64_t now)
 {
     struct cession *cession = &pool->cession;
-    int ours = pool->clients, theirs = cession->clients, ceded = pool->seats[SEAT_CEDED];
+    int ours = pool->home->clients, theirs = cession->clients, ceded = pool->seats[SEAT_CEDED];
     if (size > 1 || ours == 0)
         return MAX(MIN(size, 1), MIN((int)((long long)size * theirs / (theirs + ours)), size - (ours > 0)));
     bool other_waits = ceded > 0 ? pool->waiting > 0 : cession->waiting > 0;
@@ -110,25 +111,30 @@ static int fair_share(struct pool *pool, int size, uint64_t now)
 /* The caller holds the lock, which this drops while it asks the budget. */
 static bool try_to_cede(struct pool *pool, bool may_evict, uint64_t now)
 {
-    if (pool_is_full(pool)) {
-        if (may_evict && pool->seats[SEAT_CLOSING] == 0)
-            pool->yield_until = now + TURN;
-        return false;
+    bool granted = false;
+    if (!pool_is_full(pool)) {
+        pool->seats[SEAT_CEDED]++;
+        pthread_mutex_unlock(&pool->lock);
+        granted = budget_claim(pool, CLAIM_NEEDED, now);
+        pthread_mutex_lock(&pool->lock);
+        pool->seats[SEAT_CEDED] -= !granted;
     }
-    pool->seats[SEAT_CEDED]++;
-    pthread_mutex_unlock(&pool->lock);
-    bool granted = budget_claim(pool, CLAIM_OUTSIDE, now);
-    pthread_mutex_lock(&pool->lock);
-    pool->seats[SEAT_CEDED] -= !granted;
+    if (!granted && may_evict && pool->seats[SEAT_CLOSING] == 0 &&
+        pool_size_in_use(pool) > pool->seats[SEAT_CEDED])
+        pool->yield_until = now + TURN;
     return granted;
 }
 
 bool cession_review(struct pool *pool, uint64_t now, int *granted, int *target)
 {
     struct cession *cession = &pool->cession;
+    long long room = budget_room(pool);
     pthread_mutex_lock(&pool->lock);
     int size = pool_size_limit(pool), ceded = pool->seats[SEAT_CEDED];
-    int fair = cession->clients == 0 ? 0 : size == INT_MAX ? size : fair_share(pool, size, now);
+    int attainable = (int)MIN(size, MAX(1, pool_size_in_use(pool) + room));
+    int fair = cession->clients == 0   ? 0
+               : attainable == INT_MAX ? INT_MAX
+                                       : fair_share(pool, attainable, now);
     *target = cession->clients > 0 && pool->waiting == 0 ? size : fair;
     /* Another pool needs room under a shared limit, and we have no connection of our own to give. */
     if (now < pool->yield_until && ceded > 0 && ceded == pool_size_in_use(pool)) {

@@ -175,8 +175,8 @@ void seat_init(struct seat *seat, struct lane *lane, enum seat_state state, uint
 
 bool pool_claim_outside(struct pool *pool, uint64_t now)
 {
-    bool has_shared_limit = pool->limits.max_db_connections > 0 || pool->limits.max_user_connections > 0;
-    if (pool->has_no_host || (registry.is_leasing && has_shared_limit) ||
+    /* Those limits are the new process's to keep. */
+    if (pool->has_no_host || (registry.is_leasing && budget_room(pool) != INT_MAX) ||
         !budget_claim(pool, CLAIM_OUTSIDE, now))
         return false;
     pthread_mutex_lock(&pool->lock);

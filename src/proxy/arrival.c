@@ -10,6 +10,7 @@
 #include "login.h"
 #include "passport.h"
 #include "pool/lease.h"
+#include "roles.h"
 #include "subscriptions.h"
 #include "transfer.h"
 #include "upkeep.h"
@@ -98,6 +99,8 @@ static void start_server(struct arrival *arrival, struct client *client)
             exchange_begin(client);
             client->state = CLIENT_FINISHING;
         }
+        if (server->backend.options == NULL && !seat_is_obsolete(&server->seat))
+            roles_learn_greeting(server);
         errand_begin(server, client ? &for_client : &for_pool, NULL);
         server_send_sync(server, FOR_ERRAND);
     }

@@ -6,6 +6,7 @@
 #include "net/tls.h"
 #include "passport.h"
 #include "pool/lease.h"
+#include "route.h"
 #include "subscriptions.h"
 #include "transfer.h"
 #include "wire/writer.h"
@@ -129,7 +130,7 @@ static bool offer(struct departure *departure, struct client *client, struct ser
     struct buffer *out = &letter->body;
     put_byte(out, cargo_of(client, server));
     if (server != NULL || client->lane != NULL)
-        transfer_put_pool(out, server ? server_pool(server) : client->lane->pool);
+        transfer_put_pool(out, server ? server_pool(server) : client_home(client));
     if (client != NULL) {
         passport_put_client(out, client, buffer_bytes(&departure->output));
         put_u64(out, subscriptions_fence(client));

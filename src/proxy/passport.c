@@ -5,9 +5,9 @@
 #include "auth/keyring.h"
 #include "auth/secret.h"
 #include "cancel_key.h"
-#include "cluster/cluster.h"
 #include "proxy/transfer.h"
 #include "relay.h"
+#include "route.h"
 #include "subscriptions.h"
 #include "wire/writer.h"
 
@@ -131,11 +131,15 @@ void transfer_put_pool_name(struct buffer *out, const struct pool *pool)
 {
     put_cstring(out, pool->key.database->name);
     put_cstring(out, pool->key.user->name);
+    put_optional(out, pool->partition);
+    put_optional(out, pool->replica);
 }
 
 struct pool_name {
     const char *database;
     const char *user;
+    const char *partition;
+    const char *replica;
 };
 
 static struct pool_name read_pool_name(struct reader *in)
@@ -143,6 +147,8 @@ static struct pool_name read_pool_name(struct reader *in)
     struct pool_name name;
     name.database = reader_cstring(in);
     name.user = reader_cstring(in);
+    name.partition = read_optional(in);
+    name.replica = read_optional(in);
     return name;
 }
 
@@ -156,12 +162,18 @@ struct bytes transfer_pool_name(struct bytes written)
 struct pool *transfer_find_named_pool(struct reader *in)
 {
     struct pool_name name = read_pool_name(in);
-    return in->failed ? NULL : registry_hold_pool(name.database, name.user);
+    struct pool *home = in->failed ? NULL : registry_hold_pool(name.database, name.user);
+    if (home == NULL)
+        return NULL;
+    struct pool *pool = pool_branch_named(home, name.partition, name.replica);
+    pool->holds++;
+    home->holds--;
+    return pool;
 }
 
 void transfer_put_pool(struct buffer *out, struct pool *pool)
 {
-    struct learnt_secret learnt = pool_secret(pool);
+    struct learnt_secret learnt = pool_secret(pool->home);
     transfer_put_pool_name(out, pool);
     put_optional(out, learnt.text);
     put_u64(out, learnt.at);
@@ -180,7 +192,7 @@ struct pool *transfer_find_pool(struct reader *in)
     read_client_key(in);
     read_client_key(in);
     if (pool != NULL && !in->failed && learnt.text != NULL)
-        pool_learn_secret(pool, &learnt);
+        pool_learn_secret(pool->home, &learnt);
     return pool;
 }
 
@@ -304,12 +316,18 @@ static void put_target(struct buffer *out, const struct server *server)
 {
     const struct database *database = server_pool(server)->key.database;
     const struct config_database *entry = database->entry;
-    const char *texts[] = {database_target(database), entry->host,      entry->connect_query,
-                           entry->client_encoding,    entry->datestyle, entry->timezone,
+    const struct host *member = cluster_of(database) ? server_pool(server)->host : NULL;
+    const char *texts[] = {database_target(database),
+                           member ? member->name : entry->host,
+                           entry->cluster,
+                           entry->connect_query,
+                           entry->client_encoding,
+                           entry->datestyle,
+                           entry->timezone,
                            entry->application_name};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         put_optional(out, texts[i]);
-    put_u32(out, (uint32_t)entry->port);
+    put_u32(out, (uint32_t)(member ? member->port : entry->port));
     put_byte(out, server->remote.family != AF_UNIX && configured()->server_tls_sslmode >= SSLMODE_REQUIRE);
 }
 
@@ -400,6 +418,8 @@ void passport_put_server(struct buffer *out, const struct server *server)
     put_value(out, buffer_bytes(&target));
     buffer_free(&target);
     put_byte(out, (char)server->replication);
+    put_byte(out, server->seat.is_standby);
+    put_byte(out, server->reads_committed);
     put_byte(out, server->in_session);
     put_u32(out, server->pins);
     put_u64(out, server->pinned_at);
@@ -425,6 +445,8 @@ void passport_read_server(struct reader *in, struct server *server)
     if (!has_target(server, read_bytes(in)))
         seat_make_obsolete(&server->seat);
     server->replication = read_choice(in, REPLICATION_LOGICAL + 1);
+    server->seat.is_standby = reader_byte(in);
+    server->reads_committed = reader_byte(in);
     server->in_session = reader_byte(in);
     server->pins = reader_u32(in);
     server->pinned_at = reader_u64(in);

@@ -4,7 +4,7 @@ takeover_sources = files(
   'predecessor.c',
   'successor.c',
 )
-takeover_deps = [cluster, proxy]
+takeover_deps = [proxy]
 takeover = declare_dependency(
   link_with: static_library('takeover', takeover_sources, dependencies: takeover_deps),
   dependencies: takeover_deps,

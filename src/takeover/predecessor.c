@@ -11,6 +11,8 @@
 #include "wire/writer.h"
 
 #define SIGN_OF_LIFE_INTERVAL MILLISECONDS(50)
+/* Clients are better off in the old process until this one knows where the primary is, but not for ever. */
+#define MONITOR_PATIENCE SECONDS(3)
 
 /* A pool that the old process has reported. It is held until that is gone. */
 struct shared_pool {
@@ -24,6 +26,7 @@ static struct {
     struct shared_pool *pools;
     struct alarm review;
     uint64_t told_at;
+    uint64_t begun_at;
     bool is_serving;
 } old;
 
@@ -65,11 +68,24 @@ static void review_pool(struct pool *pool)
     buffer_free(&name);
 }
 
+static bool knows_the_hosts(void)
+{
+    for (const struct shared_pool *each = old.pools; each != NULL; each = each->hh.next) {
+        const struct cluster *cluster = each->pool->key.database->cluster;
+        for (size_t i = 0; cluster != NULL && cluster->follows_roles && i < cluster->host_count; i++) {
+            if (cluster->hosts[i].role == HOST_UNKNOWN)
+                return false;
+        }
+    }
+    return true;
+}
+
 static void on_review(struct alarm *alarm)
 {
     for (const struct shared_pool *each = old.pools; each != NULL; each = each->hh.next)
         review_pool(each->pool);
-    if (!old.is_serving) {
+    if (!old.is_serving &&
+        (knows_the_hosts() || clock_since(worker_now(), old.begun_at) >= MONITOR_PATIENCE)) {
         old.is_serving = true;
         send_letter(letter_new(LETTER_SERVING, 0));
     }
@@ -124,7 +140,11 @@ static void part(void)
 
 static void on_broken(void)
 {
+    workers_halt(NULL);
     part();
+    registry.has_predecessor = false;
+    registry.alone_since = clock_read();
+    workers_resume();
     log_write(LEVEL_LOG, "takeover: finished, the old process (pid %d) is gone", old.pid);
 }
 
@@ -247,6 +267,8 @@ bool takeover_begin(void)
         letter_free(letter);
     }
     log_write(LEVEL_LOG, "takeover: taking over from pid %d", old.pid);
+    registry.has_predecessor = true;
+    old.begun_at = clock_read();
     arrivals_begin(send_letter, pass_cancel);
     conduit_watch(old.conduit, &events);
     alarm_init(&old.review, on_review);
