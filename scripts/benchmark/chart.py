@@ -2,7 +2,7 @@
 from html import escape
 
 from .runner import Result
-from .workloads import Measure
+from .workloads import Contender, Measure
 
 LABEL_WIDTH = 370
 PLOT_WIDTH = 380
@@ -19,7 +19,7 @@ def text(x: float, y: float, anchor: str, content: str) -> str:
 def svg(results: list[Result]) -> str:
     # At a fixed rate the ratio is 1 by construction.
     bars = [(result.workload.description.replace("`", "").split(";")[0], ratio) for result in results
-            if (ratio := result.ratio(Measure.TPS))
+            if (ratio := result.ratio(Measure.TPS, Contender.PGBOUNCER))
             and not (result.workload.setup.share_of_peak or result.workload.setup.rate)]
     unit = PLOT_WIDTH / max([2.0, *(ratio for _, ratio in bars)])
     bottom = TOP + ROW_HEIGHT * len(bars)

@@ -1,4 +1,4 @@
-"""Compares pgcarpool with PgBouncer and a direct connection, on a PostgreSQL server of its own."""
+"""Compares pgcarpool with PgBouncer, pgpool-II and a direct connection, on a PostgreSQL server of its own."""
 import argparse
 import os
 import resource
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import chart, drivers, report, servers
+from . import chart, drivers, report, servers, stale_reads
 from .runner import Runner
 from .system import Failure, run
 from .workloads import SCALE, WORKLOADS, Workload
@@ -56,6 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--warm-up", type=positive, default=2, metavar="N", help="seconds of load before that (default: 2)")
     add("--rounds", type=positive, default=3, metavar="N", help="runs behind each median (default: 3)")
     add("--drivers", action="store_true", help="measure real drivers with and without sharing instead")
+    add("--stale-reads", type=positive, metavar="N", help="count them in N write-then-read pairs instead")
     add("--no-direct", action="store_true", help="leave out the direct connection")
     add("--binary", type=program, metavar="FILE", help="the pgcarpool to measure (default: build it)")
     add("--pgbouncer", type=program, metavar="FILE", help="the PgBouncer to measure (default: Debian's)")
@@ -116,6 +117,9 @@ def main() -> int:
             with prepared_runner(arguments, Path(scratch)) as runner:
                 if arguments.drivers:
                     print(drivers.report(runner))
+                    return 0
+                if arguments.stale_reads:
+                    print(stale_reads.report(runner, arguments.stale_reads))
                     return 0
                 described = conditions(runner)
                 chosen = dict.fromkeys(each for group in arguments.workloads or [WORKLOADS] for each in group)

@@ -4,7 +4,7 @@ import json
 from .runner import Result
 from .workloads import Contender, Measure, Target
 
-COLUMNS = (Contender.PGBOUNCER, Contender.PGCARPOOL, Contender.DIRECT)
+COLUMNS = (Contender.PGBOUNCER, Contender.PGPOOL, Contender.PGCARPOOL, Contender.DIRECT)
 
 
 def number(value: float) -> str:
@@ -34,7 +34,8 @@ def verdict(result: Result, target: Target) -> str:
 
 def rows(result: Result) -> list[list[str]]:
     workload = result.workload
-    measures = [each for each in Measure if each is not Measure.MEMORY or workload.setup.idle_clients]
+    optional = {Measure.MEMORY: workload.setup.idle_clients, Measure.OFFLOAD: workload.setup.replica}
+    measures = [each for each in Measure if optional.get(each, True)]
     return [[f"{workload.name}: {workload.description}" if measure is Measure.TPS else "",
              measure.value,
              *(figure(result, contender, measure) for contender in COLUMNS),
@@ -45,7 +46,7 @@ def rows(result: Result) -> list[list[str]]:
 
 def markdown(results: list[Result], conditions: str) -> str:
     table = [["workload", "measure", *(contender.value for contender in COLUMNS), "ratio", "target"],
-             ["---", "---", "--:", "--:", "--:", "--:", "---"],
+             ["---", "---", *["--:"] * (len(COLUMNS) + 1), "---"],
              *(row for result in results for row in rows(result))]
     met = [result.met(target) for result in results for target in result.workload.targets]
     return "\n".join([conditions, "", *(f"| {' | '.join(row)} |" for row in table), "",

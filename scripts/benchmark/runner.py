@@ -3,12 +3,13 @@ import signal
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from . import servers
+from . import pgpool, servers
 from .load import Load, drive, idle_clients
 from .servers import Endpoint
 from .system import Failure, cpu_seconds, resident_bytes, running
@@ -27,8 +28,9 @@ class Result:
         values = [figures[measure] for figures in self.rounds.get(contender, []) if measure in figures]
         return statistics.median(values) if values and contender not in self.failures else None
 
-    def ratio(self, measure: Measure, against: Contender = Contender.PGBOUNCER) -> float | None:
-        ours, theirs = self.median(Contender.PGCARPOOL, measure), self.median(against, measure)
+    def ratio(self, measure: Measure, against: Contender | None = None) -> float | None:
+        against = against or self.workload.rival
+        ours, theirs = self.median(Contender.PGCARPOOL, measure), against and self.median(against, measure)
         return ours / theirs if ours is not None and theirs else None
 
     def achieved(self, target: Target) -> float | None:
@@ -71,6 +73,7 @@ class Runner:
     rounds: int
     with_direct: bool
     profiles: Path | None
+    replica: Endpoint | None = None  # while a workload needs one
 
     @contextmanager
     def serving(self, contender: Contender, setup: Setup) -> Iterator[tuple[Endpoint, int | None]]:
@@ -79,15 +82,33 @@ class Runner:
             endpoint, pid = self.postgres, None
             if setup.round_trip_us:
                 endpoint = stack.enter_context(servers.delayed(endpoint, setup.round_trip_us, self.scratch))
-            if contender is not Contender.DIRECT:
+            if contender is Contender.PGPOOL:
+                hosts = [endpoint, *([self.replica] if self.replica else [])]
+                endpoint, pid = stack.enter_context(pgpool.pgpool(setup, hosts, self.scratch))
+            elif contender is not Contender.DIRECT:
                 program, extra = self.pgcarpool, self.pgcarpool_settings
                 if not setup.sharing:
                     extra = {**extra, "shared_pipelining": "off"}
                 if contender is Contender.PGBOUNCER:
                     program, extra = self.pgbouncer, {}
                 endpoint, pid = stack.enter_context(
-                    servers.pooler(program, setup, endpoint, self.scratch, extra))
+                    servers.pooler(program, setup, endpoint, self.scratch, extra, self.replica))
             yield (replace(endpoint, host=str(self.scratch)) if setup.unix_socket else endpoint), pid
+
+    @contextmanager
+    def counting_reads(self, replica: Endpoint, figures: Figures) -> Iterator[None]:
+        """Around a whole run, as a backend reports its scans at the latest when it exits."""
+        def reads(host: Endpoint) -> int:
+            while host.psql("SELECT sum(numbackends) FROM pg_stat_database") != "1":
+                time.sleep(0.05)
+            # Each of pgbench's writes scans twice.
+            return int(host.psql("SELECT idx_scan - 2 * n_tup_upd FROM pg_stat_user_tables "
+                                 "WHERE relname = 'pgbench_accounts'"))
+
+        before = reads(replica), reads(self.postgres)
+        yield
+        offloaded, kept = reads(replica) - before[0], reads(self.postgres) - before[1]
+        figures[Measure.OFFLOAD] = 100 * offloaded / (offloaded + kept)
 
     def measure(self, contender: Contender, setup: Setup, rate: float,
                 profile: Path | None = None) -> Figures:
@@ -95,6 +116,8 @@ class Runner:
         with ExitStack() as stack:
             if setup.writes:
                 stack.callback(self.postgres.psql, "TRUNCATE pgbench_history, events; VACUUM; CHECKPOINT;")
+            if self.replica:
+                stack.enter_context(self.counting_reads(self.replica, figures))
             endpoint, pid = stack.enter_context(self.serving(contender, setup))
             if pid and setup.idle_clients:
                 # The first few clients also pay for the pool, and for each thread's buffers.
@@ -123,6 +146,9 @@ class Runner:
         return setup.share_of_peak * statistics.median(peaks)
 
     def run(self, workload: Workload) -> Result:
+        if workload.setup.replica and not self.replica:
+            with servers.replica(self.postgres, self.scratch) as replica:
+                return replace(self, replica=replica).run(workload)
         result = Result(workload)
         rate = self.fixed_rate(workload.setup)
         turns = list(workload.contenders(self.with_direct).items())

@@ -81,6 +81,30 @@ def as_server_account() -> dict[str, Any]:
 
 
 @contextmanager
+def started(data: Path, scratch: Path, name: str) -> Iterator[Endpoint]:
+    endpoint = Endpoint("127.0.0.1", free_port())
+    settings = {**POSTGRES_SETTINGS, "port": endpoint.port, "unix_socket_directories": scratch,
+                "cluster_name": name}
+    command: Command = [postgres_tool("postgres"), "-D", data,
+                        *(f"--{key}={value}" for key, value in settings.items())]
+    log = scratch / f"{name}.log"
+    with log.open("w") as output, running(command, signal.SIGINT, stderr=output, cwd=scratch,
+                                          start_new_session=True, **as_server_account()) as server:
+        wait_until_listening(server, endpoint.port, log)
+        yield endpoint
+
+
+@contextmanager
+def replica(primary: Endpoint, scratch: Path) -> Iterator[Endpoint]:
+    data = scratch / "replica"
+    shutil.rmtree(data, ignore_errors=True)
+    run([postgres_tool("pg_basebackup"), "--no-sync", "--checkpoint=fast", "--write-recovery-conf",
+         "-D", data], env=primary.environment(), cwd=scratch, **as_server_account())
+    with started(data, scratch, "replica") as endpoint:
+        yield endpoint
+
+
+@contextmanager
 def postgres(data: Path, scratch: Path) -> Iterator[Endpoint]:
     """Runs the cluster in `data`, creating and filling it if need be."""
     if not (data / "PG_VERSION").exists():
@@ -91,14 +115,7 @@ def postgres(data: Path, scratch: Path) -> Iterator[Endpoint]:
         run([postgres_tool("initdb"), "--no-sync", "--locale=C.UTF-8", "--auth=md5", f"--username={USER}",
              "--pwfile=password", data], cwd=scratch, **as_server_account())
 
-    endpoint = Endpoint("127.0.0.1", free_port())
-    settings = {**POSTGRES_SETTINGS, "port": endpoint.port, "unix_socket_directories": scratch}
-    command: Command = [postgres_tool("postgres"), "-D", data,
-                        *(f"--{key}={value}" for key, value in settings.items())]
-    log = scratch / "postgres.log"
-    with log.open("w") as output, running(command, signal.SIGINT, stderr=output, cwd=scratch,
-                                          start_new_session=True, **as_server_account()) as server:
-        wait_until_listening(server, endpoint.port, log)
+    with started(data, scratch, "primary") as endpoint:
         if endpoint.psql("SELECT to_regclass('wide') IS NULL") == "t":
             run([postgres_tool("pgbench"), "--initialize", f"--scale={SCALE}"], env=endpoint.environment())
             endpoint.psql(f"BEGIN;\n{(HERE / 'schema.sql').read_text()}COMMIT;")
@@ -118,7 +135,14 @@ def tls_settings(key: Key, scratch: Path) -> dict[str, str]:
             "client_tls_key_file": str(path)}
 
 
-def pooler_ini(setup: Setup, server: Endpoint, port: int, scratch: Path, extra: dict[str, str]) -> str:
+def entry(setup: Setup, server: Endpoint, standby: Endpoint | None) -> str:
+    if not standby:
+        return f"host={server.host} port={server.port}"
+    return (f"cluster={server.host}:{server.port},{standby.host}:{standby.port} monitor_user={USER} "
+            "read_routing=replicas" + (f" read_consistency={setup.consistency}" if setup.consistency else ""))
+
+
+def pooler_ini(setup: Setup, database: str, port: int, scratch: Path, extra: dict[str, str]) -> str:
     settings = {
         "listen_addr": "127.0.0.1",
         "listen_port": port,
@@ -132,7 +156,7 @@ def pooler_ini(setup: Setup, server: Endpoint, port: int, scratch: Path, extra: 
         **(tls_settings(setup.tls, scratch) if setup.tls else {}),
         **extra,
     }
-    lines = ["[databases]", f"{DATABASE} = host={server.host} port={server.port}"]
+    lines = ["[databases]", f"{DATABASE} = {database}"]
     if setup.rules:
         lines += ["[rules]", *(f"rule{number} = {rule}" for number, rule in enumerate(setup.rules))]
     lines.append("[pgbouncer]")
@@ -140,14 +164,15 @@ def pooler_ini(setup: Setup, server: Endpoint, port: int, scratch: Path, extra: 
 
 
 @contextmanager
-def pooler(program: Path, setup: Setup, server: Endpoint, scratch: Path,
-           extra: dict[str, str]) -> Iterator[tuple[Endpoint, int]]:
+def pooler(program: Path, setup: Setup, server: Endpoint, scratch: Path, extra: dict[str, str],
+           standby: Endpoint | None = None) -> Iterator[tuple[Endpoint, int]]:
     """Runs either pooler, and gives its endpoint and process id."""
     port = free_port()
     secrets = {USER: PASSWORD, PLAIN_USER: PASSWORD,
                SCRAM_USER: server.psql(f"SELECT rolpassword FROM pg_authid WHERE rolname = '{SCRAM_USER}'")}
     (scratch / "users.txt").write_text("".join(f'"{user}" "{secret}"\n' for user, secret in secrets.items()))
-    (scratch / "pooler.ini").write_text(pooler_ini(setup, server, port, scratch, extra))
+    ini = pooler_ini(setup, entry(setup, server, standby), port, scratch, extra)
+    (scratch / "pooler.ini").write_text(ini)
     log = scratch / "pooler.log"
     log.unlink(missing_ok=True)
     account = ["--user", SERVER_ACCOUNT] if SERVER_ACCOUNT else []

@@ -42,9 +42,10 @@ def free_port() -> int:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Summed over all threads. schedstat counts nanoseconds, where stat has hundredths of a second."""
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+    """Summed over all threads and children. schedstat counts nanoseconds, and stat only ticks."""
+    return sum(int((thread / "schedstat").read_text().split()[0]) / 1e9
+               + sum(cpu_seconds(int(child)) for child in (thread / "children").read_text().split())
+               for thread in Path(f"/proc/{pid}/task").iterdir())
 
 
 def resident_bytes(pid: int) -> int:

@@ -12,10 +12,12 @@ class Measure(Enum):
     P99 = "p99 (ms)"
     CPU = "CPU per transaction (µs)"
     MEMORY = "bytes per idle client"
+    OFFLOAD = "reads on the replica (%)"
 
 
 class Contender(Enum):
     PGBOUNCER = "PgBouncer"
+    PGPOOL = "pgpool-II"
     PGCARPOOL = "pgcarpool"
     DIRECT = "direct"
     CONTROL = "control"  # pgcarpool again, without whatever the workload is about
@@ -50,6 +52,8 @@ class Setup:
     pool_mode: str = "transaction"
     pool_size: int = 20
     round_trip_us: int = 0
+    replica: bool = False  # reads may go to one
+    consistency: str = ""  # read_consistency, unless it is the default
     idle_clients: int = 0
     busy_loops: int = 0  # processes that compete for the cores
     sharing: bool = True
@@ -81,13 +85,15 @@ class Workload:
     targets: tuple[Target, ...]
     pgbouncer: Setup | None = None  # where it differs
     control: Setup | None = None
+    rival: Contender | None = Contender.PGBOUNCER
 
     def contenders(self, with_direct: bool) -> dict[Contender, Setup]:
-        setups = {Contender.PGBOUNCER: self.pgbouncer or self.setup, Contender.PGCARPOOL: self.setup}
+        setups = {self.rival: self.pgbouncer or self.setup} if self.rival else {}
+        setups[Contender.PGCARPOOL] = self.setup
         if self.control:
             setups[Contender.CONTROL] = self.control
         fits = self.setup.clients + self.setup.idle_clients <= MAX_DIRECT_CLIENTS
-        if with_direct and fits and not self.setup.tls:
+        if with_direct and fits and not self.setup.tls and not self.setup.replica:
             setups[Contender.DIRECT] = self.setup
         return setups
 
@@ -149,6 +155,7 @@ SESSION = Setup(clients=128, pool_mode="session", pool_size=128)
 CONNECT = Setup(clients=16, reconnect=True, sampling=1)
 BULK = Setup(clients=8, sampling=1)
 WRITE = Setup(writes=True, sampling=1)
+MIXED = Setup(scripts=(builtin("select-only", 9), builtin("simple-update")), writes=True)
 TLS = Setup(tls=Key.RSA_2048)
 TLS_LOGIN = replace(CONNECT, tls=Key.RSA_2048, scram=True, remote=True)
 NO_WORSE_LATENCY = (Target(Measure.P50, 1), Target(Measure.P99, 1))
@@ -201,8 +208,7 @@ WORKLOADS = (
              faster(1)),
     Workload("distant", "`pgbench -S`, 1 ms round trip to the server, pool of 10",
              Setup(round_trip_us=1000, pool_size=10), faster(4)),
-    Workload("mixed-writes", "90% `-S`, 10% `-N`",
-             Setup(scripts=(builtin("select-only", 9), builtin("simple-update")), writes=True), faster(1.5)),
+    Workload("mixed-writes", "90% `-S`, 10% `-N`", MIXED, faster(1.5)),
     Workload("mixed-slow", "99% `-S`, 1% taking 200 ms; latency is that of the 99%",
              Setup(scripts=(builtin("select-only", 99), *sql("SELECT pg_sleep(0.2)")), sampling=1,
                    time_first_script_only=True), (Target(Measure.P99, 1),)),
@@ -214,6 +220,13 @@ WORKLOADS = (
              (Target(Measure.TPS, 1, Contender.CONTROL),), control=Setup(busy_loops=8, sharing=False)),
     Workload("small-pool", "`pgbench -S`, pool of 4; PgBouncer has 20", Setup(pool_size=4), faster(1.5),
              pgbouncer=Setup()),
+    Workload("replica-select", "`pgbench -S` across a primary and a replica", Setup(replica=True),
+             (Target(Measure.TPS, 3, Contender.PGPOOL),), rival=Contender.PGPOOL),
+    Workload("replica-global", "90% `-S`, 10% `-N`, with a replica", replace(MIXED, replica=True), (),
+             rival=Contender.PGPOOL),
+    *(Workload(f"replica-{level}", f"the same with `read_consistency = {level}`",
+               replace(MIXED, replica=True, consistency=level), (), rival=None)
+      for level in ("client", "eventual")),
     Workload("tls-select", "`pgbench -S` over TLS", TLS, faster(2, cpu=0.5)),
     Workload("tls-login-rsa", "`pgbench -S -C`, 16 clients, SCRAM, TLS with RSA-2048", TLS_LOGIN,
              (Target(Measure.CPU, 0.6),)),

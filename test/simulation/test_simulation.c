@@ -71,7 +71,7 @@ static void the_schedules_reach_what_they_are_for(void **state)
 {
     assert_seen(tally->requests, "requests");
 #define X(constant, outcome, reason)   \
-    if (strcmp(outcome, "alone") != 0) \
+    if (strcmp(outcome, "alone") != 0 && (constant) != TAKEN_BACK_REPLICA) \
         assert_seen(tally->events[constant], outcome ": " reason);
     EACH_SHARING_EVENT(X)
 #undef X
