@@ -45,6 +45,21 @@ struct cluster {
     bool follows_roles;   /* false for a plain entry with a budget, whose host is always `primary` */
 };
 
+enum {
+    HOST_ERROR_SIZE = 256
+};
+
+/* What the monitor last saw of a host, for showing. */
+struct host_report {
+    uint32_t timeline; /* these two are 0 if they are not known */
+    uint64_t position;
+    bool has_lag; /* it is a replica that follows the primary */
+    uint64_t lag_bytes;
+    uint64_t lag_time;
+    int instances;               /* that divide its connection_budget; 0 without one */
+    char error[HOST_ERROR_SIZE]; /* the last, which may be over */
+};
+
 struct cluster_events {
     /* On the control thread, with the workers halted: a role, the primary, a drain or an allowance has
      * changed. */
@@ -69,6 +84,19 @@ void cluster_hurry(struct cluster *cluster);
 /* From any thread: a connection to the host has failed. The monitor asks it again over a new connection,
  * which a server that is shutting down refuses, and looks for a promoted replica at short intervals. */
 void cluster_verify(struct cluster *cluster, struct host *host);
+
+/* From any thread that has a reference. It halts nothing. */
+struct host_report cluster_report(const struct cluster *cluster, const struct host *host);
+const char *host_role_name(enum host_role role);
+
+/* The rest is for the control thread. */
+
+/* The addresses of a host name have changed. */
+void clusters_verify_name(const char *name);
+
+/* For the host in every cluster, present or future. It is in force on return. */
+void clusters_set_drained(const char *name, int port, bool is_drained);
+void clusters_each_drained(void (*visit)(void *context, const char *name, int port), void *context);
 
 /* The two processes of a takeover count as one instance in a connection_budget: the new one assumes the old
  * one's identity before clusters_start, and counts the old one's connections among its own. */

@@ -69,6 +69,10 @@ void worker_postpone_alarms(uint64_t until);
 
 /* The rest is for the control thread. */
 
+/* Starts one more thread with a loop, tasks and alarms, which serves no client and is never halted. Returns
+ * its index. There can be only one. */
+unsigned worker_start_aside(const char *name);
+
 /* Each worker flushes its output, runs `first` (unless NULL) and then waits, between two callbacks, for
  * workers_resume. What changes only while they wait can be read without a lock. Halts nest: an inner one
  * has its `first` run too, and the workers go on when the outermost ends. */

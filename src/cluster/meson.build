@@ -1,5 +1,16 @@
 cluster_sources = files(
+  'allotment.c',
   'cluster.c',
+  'drains.c',
+  'election.c',
+  'freshness.c',
+  'judgement.c',
+  'libpq.c',
+  'line.c',
+  'probe.c',
+  'questions.c',
+  'share.c',
+  'watch.c',
 )
 cluster_deps = [auth, net, libpq]
 cluster = declare_dependency(

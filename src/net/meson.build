@@ -8,6 +8,7 @@ net_sources = files(
   'socket.c',
   'stream.c',
   'tls_channel.c',
+  'tls_loan.c',
   'tls_names.c',
   'tls_setup.c',
   'tls_stream.c',

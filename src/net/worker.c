@@ -34,7 +34,7 @@ struct offloaded {
 unsigned worker_count;
 _Thread_local unsigned worker_index;
 
-static struct worker workers[MAX_WORKERS + 1];
+static struct worker workers[MAX_WORKERS + 2];
 static _Thread_local struct worker *self;
 
 static struct {
@@ -296,6 +296,19 @@ static void *run_worker(void *worker)
     return NULL;
 }
 
+static void start_thread(struct worker *worker, const char *name)
+{
+    /* Signals are the control thread's. */
+    sigset_t all, original;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &original);
+    pthread_t thread;
+    require(pthread_create(&thread, NULL, run_worker, worker), "start a thread");
+    pthread_setname_np(thread, name);
+    pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
+}
+
 void workers_start(unsigned count)
 {
     worker_count = count;
@@ -303,20 +316,19 @@ void workers_start(unsigned count)
     for (unsigned i = 0; i <= count; i++)
         worker_init(&workers[i]);
     become(&workers[count]);
-
-    /* Signals are the control thread's. */
-    sigset_t all, original;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &original);
     for (unsigned i = 0; i < count; i++) {
-        pthread_t thread;
-        require(pthread_create(&thread, NULL, run_worker, &workers[i]), "start a worker");
         char name[24];
         snprintf(name, sizeof name, "worker %u", i);
-        pthread_setname_np(thread, name);
-        pthread_detach(thread);
+        start_thread(&workers[i], name);
     }
-    pthread_sigmask(SIG_SETMASK, &original, NULL);
+}
+
+unsigned worker_start_aside(const char *name)
+{
+    unsigned index = worker_count + 1;
+    worker_init(&workers[index]);
+    start_thread(&workers[index], name);
+    return index;
 }
 
 void workers_run_control(void)
