@@ -96,6 +96,7 @@ void clusters_verify_name(const char *name);
 
 /* For the host in every cluster, present or future. It is in force on return. */
 void clusters_set_drained(const char *name, int port, bool is_drained);
+/* `visit` may restore the host that it gets. */
 void clusters_each_drained(void (*visit)(void *context, const char *name, int port), void *context);
 
 /* The two processes of a takeover count as one instance in a connection_budget: the new one assumes the old

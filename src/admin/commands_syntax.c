@@ -9,7 +9,8 @@
 #define INVALID_COMMAND "invalid command '%.900s', use SHOW HELP;"
 
 enum {
-    MAX_VALUE_SIZE = 256
+    MAX_VALUE_SIZE = 256,
+    MAX_HOST_SIZE = 512,
 };
 
 struct scanner {
@@ -80,6 +81,21 @@ static void read_setting(struct scanner *scanner, struct request *request)
     request->value = xstrdup(buffer_string(&scanner->word));
 }
 
+/* Up to a space or a semicolon, or in quotes of either kind. */
+static void read_host(struct scanner *scanner, struct request *request)
+{
+    buffer_free(&scanner->word);
+    if (accept_character(scanner, '\'') || accept_character(scanner, '"')) {
+        read_quoted(scanner, scanner->at[-1]);
+    } else {
+        size_t length = strcspn(scanner->at, "; \t\r\n");
+        buffer_append(&scanner->word, scanner->at, length);
+        scanner->at += length;
+    }
+    scanner->too_long |= buffer_size(&scanner->word) >= MAX_HOST_SIZE;
+    request->value = xstrdup(buffer_string(&scanner->word));
+}
+
 static void read_operands(struct scanner *scanner, struct request *request)
 {
     switch (request->command->syntax) {
@@ -95,6 +111,9 @@ static void read_operands(struct scanner *scanner, struct request *request)
         break;
     case TAKES_SETTING:
         read_setting(scanner, request);
+        break;
+    case TAKES_HOST:
+        read_host(scanner, request);
         break;
     case TAKES_STATEMENT:
         read_argument(scanner, request);

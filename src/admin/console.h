@@ -18,7 +18,7 @@ struct request {
     const struct command *command;
     const struct topic *topic;    /* of a SHOW */
     char argument[MAX_WORD_SIZE]; /* empty if it has none */
-    char *value;                  /* of a SET, or the statement to explain */
+    char *value;                  /* of a SET, the statement to explain, or a host */
     char *text;
 };
 
@@ -56,6 +56,7 @@ struct command {
         TAKES_TOPIC,
         TAKES_SETTING,
         TAKES_STATEMENT,
+        TAKES_HOST,
     } syntax;
     enum outcome (*run)(struct session *session);
     /* Called at once if `run` says that it waits, and then for as long as this says so. */
@@ -71,7 +72,7 @@ extern const struct console_hooks console_hooks;
 extern const struct error resumed_early;
 
 /* Each file of commands has a table, which ends with an empty row. */
-extern const struct command process_commands[], database_commands[];
+extern const struct command process_commands[], database_commands[], host_commands[];
 /* NULL if there is none by that name. */
 const struct command *command_named(const char *name);
 

@@ -10,6 +10,7 @@ admin_sources = files(
   'control_start.c',
   'control_takeover.c',
   'daemon.c',
+  'hosts.c',
   'periodic.c',
   'pidfile.c',
   'service.c',

@@ -48,7 +48,7 @@ void clusters_set_drained(const char *name, int port, bool is_drained)
 
 void clusters_each_drained(void (*visit)(void *context, const char *name, int port), void *context)
 {
-    list_each(link, &drains) {
+    list_each_safe(link, &drains) {
         const struct drain *drain = CONTAINER_OF(link, struct drain, link);
         visit(context, drain->name, drain->port);
     }

@@ -53,6 +53,15 @@ class Node(Postgres):
     def address(self):
         return f"{self.host}:{self.listed_port}"
 
+    def row_in(self, pooler):
+        """Its row in SHOW HOSTS."""
+        return pooler.row("HOSTS", database=pooler.dbname, port=self.listed_port)
+
+    def monitors(self, user=MONITOR):
+        """The pids of the monitors' backends."""
+        return self.admin.query(f"SELECT pid FROM pg_stat_activity WHERE usename = '{user}' "
+                                "AND application_name LIKE 'pgcarpool monitor%'").column
+
     def alter(self, name, value):
         """Changes a setting, and waits until it is in force."""
         self.admin.query(f"ALTER SYSTEM SET {name} = '{value}'")
@@ -150,6 +159,13 @@ class Cluster:
     def on(self, node):
         """The database, straight on that node."""
         return Database(node, self.database.dbname)
+
+    def await_roles(self, pooler, *roles):
+        """Waits until SHOW HOSTS has these roles, in the order of the pooler's entry."""
+        def read():
+            return tuple(row["role"] for row in pooler.show("HOSTS", database=pooler.dbname))
+
+        wait_for_value(read, roles)
 
     def catch_up(self):
         for replica in self.replicas:
