@@ -28,5 +28,6 @@ void control_set_paused(struct database *database, bool paused);
 void control_reconnect(struct database *only);
 /* Closes the clients and the server connections. */
 void control_kill(struct database *only);
-/* Needs no halt. */
+/* These need no halt. A pause lets open transactions finish. */
+void control_pause(struct database *database);
 int control_count_servers(const struct database *only);

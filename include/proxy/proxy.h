@@ -21,6 +21,8 @@ void proxy_prepare(const struct console_hooks *hooks);
 void proxy_watch_clusters(void);
 /* For the control thread, once the workers run and the listeners are bound. */
 void proxy_start(void);
+/* For each worker, before the pools close: a transaction whose BEGIN has been answered counts as open. */
+void proxy_send_begins(void);
 /* For each thread: tells its clients that the process is ending, and closes every connection. */
 void proxy_stop(void);
 /* For each worker: closes the database's clients and servers; with NULL, those of all. */

@@ -68,7 +68,7 @@ static enum outcome pause_database(struct session *session, struct database *dat
 {
     (void)session;
     if (database == NULL || database->paused_at == 0)
-        control_set_paused(database, true);
+        control_pause(database);
     return COMMAND_WAITS;
 }
 

@@ -26,6 +26,13 @@ void control_set_paused(struct database *database, bool paused)
     call_pools(database);
 }
 
+void control_pause(struct database *database)
+{
+    workers_halt(proxy_send_begins);
+    control_set_paused(database, true);
+    workers_resume();
+}
+
 void control_reconnect(struct database *only)
 {
     for (struct database *database = registry.databases; database != NULL; database = database->hh.next) {
@@ -91,15 +98,16 @@ static void on_shutdown_poll(struct alarm *alarm)
     alarm_set(alarm, worker_now() + SHUTDOWN_POLL_INTERVAL);
 }
 
-static void stop_listening(void)
+static void prepare_shutdown(void)
 {
+    proxy_send_begins();
     if (worker_index == 0)
         listeners_close_tcp();
 }
 
 void control_shut_down(enum shutdown_mode mode)
 {
-    workers_halt(stop_listening);
+    workers_halt(prepare_shutdown);
     if (registry.shutdown == SHUTDOWN_NONE)
         alarm_init(&shutdown_poll, on_shutdown_poll);
     registry.shutdown = mode;

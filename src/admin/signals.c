@@ -34,20 +34,13 @@ static void shut_down(const char *signal_name, enum shutdown_mode mode, const ch
     }
 }
 
-static void set_paused(bool paused)
-{
-    workers_halt(NULL);
-    control_set_paused(NULL, paused);
-    workers_resume();
-}
-
 static const char *pause_all(void)
 {
     if (!control_is_in_charge())
         return "got SIGUSR1, but another process has taken over";
     if (registry.paused_at != 0 || suspend_is_on() || registry.shutdown == SHUTDOWN_WAIT_FOR_SERVERS)
         return "got SIGUSR1, but already paused/suspended";
-    set_paused(true);
+    control_pause(NULL);
     return "got SIGUSR1, pausing all activity";
 }
 
@@ -63,7 +56,9 @@ static const char *resume_all(void)
     }
     if (registry.paused_at == 0)
         return "got SIGUSR2, but not paused/suspended";
-    set_paused(false);
+    workers_halt(NULL);
+    control_set_paused(NULL, false);
+    workers_resume();
     return "got SIGUSR2, continuing from PAUSE";
 }
 

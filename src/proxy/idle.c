@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "commands.h"
+#include "dispatch.h"
 #include "forward.h"
 #include "link.h"
 #include "request.h"
@@ -77,6 +78,16 @@ static void on_begin_due(struct alarm *alarm)
     struct client *client = CONTAINER_OF(alarm, struct exchange, begin_timer)->client;
     client->exchange->request = (struct request){0};
     route_request(client);
+}
+
+void idle_send_begin(struct client *client)
+{
+    if (client->exchange == NULL || !alarm_is_set(&client->exchange->begin_timer))
+        return;
+    alarm_clear(&client->exchange->begin_timer);
+    on_begin_due(&client->exchange->begin_timer);
+    if (client->state == CLIENT_WAITING)
+        dispatch_lane(client->lane);
 }
 
 static void await_next_request(struct exchange *exchange)

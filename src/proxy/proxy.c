@@ -2,6 +2,7 @@
 
 #include "connection.h"
 #include "dispatch.h"
+#include "idle.h"
 #include "net/listener.h"
 #include "route.h"
 #include "sweep.h"
@@ -41,6 +42,13 @@ static struct client *next_client(uint32_t *cursor)
 static struct server *next_server(unsigned worker, uint32_t *cursor)
 {
     return worker < worker_count ? roster_next(&server_rosters[worker], cursor) : NULL;
+}
+
+void proxy_send_begins(void)
+{
+    struct client *client;
+    for (uint32_t cursor = 0; (client = next_client(&cursor)) != NULL;)
+        idle_send_begin(client);
 }
 
 void proxy_stop(void)

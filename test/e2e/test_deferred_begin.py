@@ -89,3 +89,15 @@ def test_request_behind_a_queued_begin_can_be_cancelled(pooler, memo):
     holder.query("COMMIT")
     assert client.query("COMMIT").tags == ["ROLLBACK"]
     assert memo() == []
+
+
+@pytest.mark.parametrize("command", ["PAUSE", "SHUTDOWN WAIT_FOR_SERVERS"])
+def test_transaction_may_finish_though_a_command_comes_straight_after_its_begin(start_pooler, memo, command):
+    pooler = start_pooler(workers=1)
+    client, console = pooler.connect(), pooler.console()
+    pooler.await_pool(sv_idle=1)
+    client.query("BEGIN")
+    console.send(query(command))
+    pooler.await_log(f"{command} command issued")
+    client.query(INSERT, "COMMIT")
+    assert memo() == [1] and console.read_until().check()
