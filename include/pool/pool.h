@@ -38,6 +38,7 @@ struct seat {
     uint64_t heard_at; /* from the server */
     uint16_t jitter;   /* how much of its lifetime it gives up, so that a pool never expires at once */
     bool served;       /* any client yet */
+    bool serves_login; /* which is not the one use that server_lifetime = 0 allows */
     bool checked;      /* since its last use */
     bool is_standby;   /* of a plain entry, so a promotion has to be looked for */
     bool is_awaited;   /* its last client may come back for something on it */

@@ -200,7 +200,8 @@ void seat_enter_locked(struct seat *seat, enum seat_state state)
     leave_state(seat);
     if (seat->state == SEAT_ACTIVE) {
         seat->used_at = worker_now();
-        seat->served = true;
+        seat->served |= !seat->serves_login || lane->pool->limits.server_lifetime != 0;
+        seat->serves_login = false;
         seat->checked = false;
     }
     seat->state = state;

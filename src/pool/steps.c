@@ -186,6 +186,7 @@ static struct pool_step use_idle_seat(struct lane *lane, uint64_t now)
     struct pool_step step = with_seat(STEP_ASSIGN, seat, NULL);
     seat->is_awaited = false;
     step.waiter = CONTAINER_OF(lane->waiters.next, struct waiter, link);
+    seat->serves_login = step.waiter->is_login;
     dequeue_locked(lane, step.waiter);
     const struct pool *pool = lane->pool;
     step.crowded = pool->waiting + (int)lane->sharing.followers > pool->seats[SEAT_IDLE] &&

@@ -177,6 +177,12 @@ def test_lifetime_of_zero_uses_each_server_once(start_pooler):
     assert client.setting("work_mem") == "9MB"
 
 
+def test_login_is_not_the_one_use_of_a_server(start_pooler):
+    pooler = start_pooler(server_lifetime=0, pool_mode="session")
+    assert pooler.connect(application_name="new").works()
+    assert pooler.log.count("new connection to server") == 1
+
+
 def test_unused_fallback_database_is_forgotten(start_pooler):
     pooler = start_pooler(databases={"*": {}}, autodb_idle_timeout=0.2, server_idle_timeout=0.1)
     stayer = pooler.connect(database="kept")
