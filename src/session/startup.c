@@ -15,6 +15,9 @@ struct parser {
     struct error *error;
 };
 
+static const char unsupported_option[] =
+    "unsupported options startup parameter: only '-c config=val' and '--config=val' are allowed";
+
 static bool refuse(struct parser *parser, const char *code, const char *format, const char *subject)
 {
     snprintf(parser->startup->message, sizeof parser->startup->message, format, subject);
@@ -66,8 +69,11 @@ static bool next_word(const char **options, struct buffer *word)
 static bool add_assignment(struct parser *parser, char *assignment, const char *missing_value)
 {
     char *value = strchr(assignment, '=');
-    if (value == NULL)
-        return refuse(parser, SQLSTATE_SYNTAX_ERROR, missing_value, assignment);
+    if (value == NULL) {
+        refuse(parser, SQLSTATE_SYNTAX_ERROR, missing_value, assignment);
+        parser->error->detail = unsupported_option;
+        return false;
+    }
     *value++ = '\0';
     for (char *dash = strchr(assignment, '-'); dash != NULL; dash = strchr(dash, '-'))
         *dash = '_';
@@ -87,10 +93,7 @@ static bool parse_options(struct parser *parser, const char *options)
         else if (strncmp(text, "--", 2) == 0)
             valid = add_assignment(parser, text + 2, "--%s requires a value");
         else
-            valid = refuse(parser, SQLSTATE_SYNTAX_ERROR,
-                           "unsupported options startup parameter: only '-c config=val' and '--config=val' "
-                           "are allowed%s",
-                           "");
+            valid = refuse(parser, SQLSTATE_SYNTAX_ERROR, "%s", unsupported_option);
     }
     buffer_free(&word);
     return valid;
