@@ -19,7 +19,7 @@ void tls_setup_free(struct tls_setup *setup);
 void tls_install(struct tls_setup *setup);
 
 /* Turns a client's stream to TLS. The output so far goes in the clear, and the unconsumed input is the start
- * of the handshake. `direct` means that no SSLRequest came first. The next input event has decrypted bytes. */
+ * of the handshake. `direct` means that no SSLRequest came first. The next input event has plaintext. */
 void stream_accept_tls(struct stream *stream, bool direct);
 /* For a TCP stream that was just opened as `connecting`: negotiates as server_tls_sslmode says. Output waits
  * for that, and so does the drained event. `host` is the name or address that was dialled. */

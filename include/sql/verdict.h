@@ -100,7 +100,7 @@ struct sql_shape {
 /* The quick pass, run on every statement. It allocates nothing. */
 struct sql_shape sql_scan(struct bytes text, struct sql_dialect dialect);
 /* A constant BEGIN with these modes. */
-const char *sql_begin_text(unsigned modes);
+const char *sql_begin_text(unsigned wanted);
 
 /* False if nothing follows the first semicolon. It is quick, and does not look at quotes. */
 bool sql_may_have_several(struct bytes text);

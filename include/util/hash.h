@@ -25,8 +25,8 @@ struct hash128 hash_bytes_128(const void *data, size_t size);
 #include <uthash.h>
 
 /* HASH_DEL, with the invariant that static analysis needs in order to follow it. */
-#define HASH_REMOVE(head, item)                                  \
-    do {                                                         \
-        assert(((item) == (head)) == ((item)->hh.prev == NULL)); \
-        HASH_DEL(head, item);                                    \
+#define HASH_REMOVE(head, item)                                                    \
+    do {                                                                           \
+        assert((head) != NULL && ((item) == (head)) == ((item)->hh.prev == NULL)); \
+        HASH_DEL(head, item);                                                      \
     } while (0)

@@ -311,7 +311,7 @@ def test_pg_recvlogical(pooler, postgres, db, memo):
     assert changes == [f"table public.memo: INSERT: n[integer]:{n}" for n in range(1, 5001)]
 
 
-def test_standby_is_made_and_fed_through_the_pooler(start_pooler, start_postgres, postgres, db, memo, cleanup):
+def test_standby_is_made_and_fed_through_it(start_pooler, start_postgres, postgres, db, memo, cleanup):
     authority = Authority(cleanup)
     # pg_basebackup streams WAL on a second connection.
     pooler = start_pooler(default_pool_size=2, **FOR_PROGRAMS, **authority.issue().for_clients())

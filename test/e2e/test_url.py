@@ -125,7 +125,8 @@ def test_tls_options_are_honoured(new_pooler, start_postgres, cleanup):
 
     good = start(sslmode="verify-full", sslrootcert=authority.ca_file, sslcert=me.cert_file,
                  sslkey=me.key_file, channel_binding="require", ssl_max_protocol_version="TLSv1.2")
-    reply = good.connect(ROLE).query("SELECT version, client_dn FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
+    client = good.connect(ROLE)
+    reply = client.query("SELECT version, client_dn FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
     assert reply.rows == [("TLSv1.2", "/O=pgcarpool tests/CN=me")]
 
     wary = start(sslmode="require", sslrootcert=stranger.ca_file, client_login_timeout=1)

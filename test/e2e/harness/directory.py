@@ -72,7 +72,8 @@ class Directory:
         addresses = f"ldap://{LOOPBACK}:{self.port} ldaps://{LOOPBACK}:{self.tls_port}"
         command = [_program("slapd"), "-f", configuration, "-h", addresses, "-d", "stats"]
         with self.log_path.open("w") as log:
-            process = subprocess.Popen(command, cwd="/", env=environment(), stdout=log, stderr=log, **AS_ACCOUNT)
+            process = subprocess.Popen(command, cwd="/", env=environment(), stdout=log, stderr=log,
+                                       **AS_ACCOUNT)
         owner.callback(process.wait, PATIENCE)
         owner.callback(process.kill)
 
