@@ -1,12 +1,11 @@
 """The same console script, sent to Debian's PgBouncer 1.18 and to pgcarpool."""
 
-import subprocess
 from collections import Counter
 
 import pytest
 
-from harness.pooler import ADMIN, WATCHER, Pooler
-from harness.system import environment
+from harness.pgbouncer import PgBouncer
+from harness.pooler import ADMIN, WATCHER
 from harness.waiting import wait_for_value
 from harness.wire import query
 
@@ -46,21 +45,6 @@ SCRIPT = """
 """
 COMMANDS = [command.strip() for line in SCRIPT.strip().splitlines() for command in line.split("|")]
 COMMANDS += ["PAUSE " + "x" * 63, "PAUSE " + "x" * 64, f"SET logfile = '{'x' * 256}'"]
-
-
-class PgBouncer(Pooler):
-    def __init__(self, owner, database):
-        super().__init__(owner, "/usr/sbin/pgbouncer", None, database)
-
-    def start(self):
-        with self.log_path.open("w") as log:
-            self.process = subprocess.Popen(self._command([self.ini_path]), env=environment(), stderr=log)
-        self.await_log("process up")
-        return self
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
 
 
 @pytest.fixture
