@@ -86,8 +86,9 @@ struct server {
     bool in_mid_request; /* when its client left */
     bool unflushed;      /* the server may be sitting on replies */
 
-    bool in_session; /* with a client in session mode, or not yet reset after one */
-    unsigned pins;   /* why its client keeps it */
+    bool in_session;         /* with a client in session mode, or not yet reset after one */
+    unsigned reviewed_under; /* the configuration whose rules allow what its session has prepared */
+    unsigned pins;           /* why its client keeps it */
     uint64_t pinned_at;
     bool pin_logged;
     struct alarm hold; /* ends the moment for which a client keeps it for lastval() */

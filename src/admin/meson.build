@@ -18,6 +18,7 @@ admin_sources = files(
   'show_connections.c',
   'show_pools.c',
   'show_process.c',
+  'show_rules.c',
   'show_stats.c',
   'signals.c',
   'table.c',

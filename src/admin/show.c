@@ -9,7 +9,7 @@ enum {
 };
 
 static const struct topic *const topic_tables[] = {process_topics, pool_topics, connection_topics,
-                                                   stats_topics, host_topics};
+                                                   stats_topics,   host_topics, rule_topics};
 
 const struct topic *topic_named(const char *name)
 {

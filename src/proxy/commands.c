@@ -5,6 +5,7 @@
 
 #include "judge.h"
 #include "prepared.h"
+#include "rejections.h"
 #include "wire/writer.h"
 
 /* What the pooler put into a Query behind one command. */
@@ -100,6 +101,22 @@ static bool has_room_for_prepares(const struct client *client, const struct sql_
     return size == 0 || prepared_fits(client->prepared, size);
 }
 
+/* The rule may be younger than the statement. */
+static const struct config_rule *rule_against_executed(const struct client *client,
+                                                       const struct sql_verdict *verdict)
+{
+    each_command(command, verdict) {
+        const struct prepared *prepared = command->kind == SQL_EXECUTE && command->name
+                                              ? prepared_find(client->prepared, command->name)
+                                              : NULL;
+        const struct config_rule *rule =
+            prepared ? rule_against(client, statement_text(prepared->statement)) : NULL;
+        if (rule != NULL)
+            return rule;
+    }
+    return NULL;
+}
+
 static bool names_are_ready(struct client *client, const struct sql_verdict *verdict, bool is_query)
 {
     struct server *server = client->server;
@@ -109,8 +126,11 @@ static bool names_are_ready(struct client *client, const struct sql_verdict *ver
     if (client->mode == POOL_SESSION || refused || !runs_in_step(client, verdict))
         return true;
     bool in_clients_batch = client->exchange->batch_open;
+    const struct config_rule *rule = rule_against_executed(client, verdict);
     if (server->replies.count > server->prelude_left) {
         forward_after_replies(client);
+    } else if (rule != NULL) {
+        forward_refusal(client, rule_rejection(client, rule));
     } else if (!has_room_for_prepares(client, verdict)) {
         forward_refusal(client, &too_many_statements);
     } else if (send_missing_aliases(client, verdict)) {

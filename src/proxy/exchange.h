@@ -55,6 +55,7 @@ struct exchange {
         uint64_t deadline;    /* of the wait; 0 if none has begun for this request */
         uint8_t consistency;
         uint8_t named_host;
+        bool is_counted; /* as a hit of its rule */
     } route;
     struct error *rejection; /* by a rule */
     struct error *loss;      /* of its server, while the host is being asked */
@@ -80,6 +81,7 @@ struct exchange {
     uint32_t streaming; /* the rest of a message that is passing through */
     uint32_t batch;     /* counts its Syncs and Queries */
     bool batch_open;    /* it has sent messages since the last of those */
+    bool batch_may_end; /* and those may end its transaction */
     bool held_back;     /* nothing more is sent until the prelude is confirmed */
     bool barrier;       /* nothing more is sent until all replies are in */
     bool resuming;      /* the pooler has done something for the next message, which is still unsent */

@@ -3,10 +3,10 @@
 #include <stdio.h>
 
 #include "commands.h"
-#include "config/rules.h"
 #include "judge.h"
 #include "link.h"
 #include "prepared.h"
+#include "rejections.h"
 #include "retry.h"
 #include "route.h"
 #include "wire/writer.h"
@@ -66,7 +66,8 @@ bool client_message_ready(const struct client *client, const struct message *mes
     if (message_complete(message) || message->type == 'd' || message->type == 'F')
         return true;
     bool is_statement = message->type == 'Q' || message->type == 'P';
-    if (is_statement && client->mode != POOL_SESSION && message->size <= MAX_STATEMENT_SIZE)
+    bool is_read_whole = client->mode != POOL_SESSION || config_has_rejections(registry.config);
+    if (is_statement && is_read_whole && message->size <= MAX_STATEMENT_SIZE)
         return false;
     return message->bytes.size >= LEADING_PART;
 }
@@ -109,7 +110,8 @@ static void end_batch(struct client *client)
 {
     struct exchange *exchange = client->exchange;
     exchange->batch++;
-    exchange->batch_open = false;
+    bool may_end = exchange->batch == 1 || exchange->batch_may_end;
+    exchange->batch_open = exchange->batch_may_end = false;
     statement_replace(&exchange->unnamed_in_batch, NULL);
     /* A failed prelude makes the server skip only as far as this. */
     exchange->held_back = retains_input(client);
@@ -117,7 +119,7 @@ static void end_batch(struct client *client)
     /* Subscriptions, and startup values that a function has reset, are settled between transactions. So is
      * the route, and a read-only mode that was only for this request. */
     if (client->subscriptions != NULL || exchange->may_have_run || server_is_replica(client->server) ||
-        (config_has_rules(registry.config) && client->mode != POOL_SESSION && exchange->batch == 1) ||
+        (config_has_routes(registry.config) && client->mode != POOL_SESSION && may_end) ||
         (exchange->expected & (SQL_LISTENS | SQL_SETS_ANY)))
         exchange->barrier = true;
 }
@@ -237,7 +239,7 @@ static enum progress forward_message(struct client *client, const struct message
 static enum progress fail_message(struct client *client, const struct message *message)
 {
     client->exchange->help_failed = false;
-    if (message->type == 'Q') {
+    if (message->type == 'Q' || message->type == 'F') {
         server_send_sync(client->server, FOR_CLIENT);
         end_batch(client);
     }
@@ -316,6 +318,8 @@ static enum progress forward_next(struct client *client)
     /* What cannot be kept for a second attempt waits until none can be needed. */
     if (server->prelude_left > 0 && (!message_complete(&message) || exchange->retained > MAX_RETAINED))
         return forward_after_replies(client);
+    if (config_has_rejections(registry.config) && rules_review_is_due(server))
+        return rules_review_session(server);
     const struct error *refusal = screen(client, &message);
     return refusal ? forward_refusal(client, refusal) : forward_message(client, &message);
 }

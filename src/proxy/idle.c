@@ -6,6 +6,7 @@
 #include "dispatch.h"
 #include "forward.h"
 #include "link.h"
+#include "rejections.h"
 #include "request.h"
 #include "route.h"
 #include "sequences.h"
@@ -221,6 +222,13 @@ static bool deallocate_locally(struct client *client, const struct message *quer
     return true;
 }
 
+/* A rule's error, and the route that a hint asks for, come on the way to a server. */
+static bool concerns_rules(const struct client *client, const struct message *first)
+{
+    struct bytes text = message_statement(client, first);
+    return sql_hint(text, client->dialect).size > 0 || rule_against(client, text) != NULL;
+}
+
 /* Whole requests that need no server. */
 static bool answer_request(struct client *client, const struct message *first)
 {
@@ -230,9 +238,11 @@ static bool answer_request(struct client *client, const struct message *first)
         return false;
     bool answered = false;
     if (first->type == 'Q' && (request->expected & SQL_HAS_COMMANDS))
-        answered = client->prepared != NULL && deallocate_locally(client, first);
+        answered =
+            client->prepared != NULL && !concerns_rules(client, first) && deallocate_locally(client, first);
     else if (!request->has_shape || request->shape.form == SQL_FORM_OTHER ||
-             (request->shape.modes != 0 && !route_wants_begin(client, request->shape.modes)))
+             (request->shape.modes != 0 && !route_wants_begin(client, request->shape.modes)) ||
+             concerns_rules(client, first))
         answered = false;
     else if (strcmp(request->types, "PS") == 0)
         answered = prepare_begin(client, first);

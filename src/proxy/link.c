@@ -84,6 +84,7 @@ void link_start(struct server *server)
         return;
     }
     server->in_session = client->mode == POOL_SESSION;
+    server->reviewed_under = registry.configurations;
     retry_prepare(server);
     prelude_send(server);
     /* A deferred BEGIN that nothing has followed. */

@@ -10,6 +10,7 @@
 #include "link.h"
 #include "prelude.h"
 #include "prepared.h"
+#include "rejections.h"
 #include "retry.h"
 #include "ride.h"
 #include "roles.h"
@@ -36,6 +37,7 @@ static const struct purpose_rules rules[PURPOSES] = {
     [FOR_DESCRIPTION] = {ERRORS_SHOWN, description_reply, description_ended},
     [FOR_LEARNING] = {HIDDEN, description_reply, description_ended},
     [FOR_SESSION_PARSE] = {SHOWN, NULL, session_parse_ended},
+    [FOR_REVIEW] = {HIDDEN, review_reply},
     [FOR_RENAMED] = {SHOWN, renamed_reply},
     [FOR_CLOSE] = {SHOWN, NULL, close_ended},
     [FOR_UNNAMED] = {SHOWN, NULL, unnamed_ended},

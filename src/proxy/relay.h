@@ -22,10 +22,11 @@ enum purpose {
     FOR_DESCRIPTION,
     FOR_LEARNING,
     FOR_SESSION_PARSE, /* struct session_parse */
-    FOR_RENAMED,       /* struct prepared */
-    FOR_CLOSE,         /* struct prepared */
-    FOR_UNNAMED,       /* the statement that becomes the unnamed one, or NULL if that ends */
-    FOR_COMMANDS,      /* struct commands */
+    FOR_REVIEW,
+    FOR_RENAMED,  /* struct prepared */
+    FOR_CLOSE,    /* struct prepared */
+    FOR_UNNAMED,  /* the statement that becomes the unnamed one, or NULL if that ends */
+    FOR_COMMANDS, /* struct commands */
     PURPOSES,
 };
 

@@ -147,7 +147,7 @@ struct bytes request_text(const struct client *client)
     struct message message;
     for (size_t i = 0; (i == 0 || request->types[i] != '\0') && message_peek(input, &message); i++) {
         struct bytes text = message_statement(client, &message);
-        if (text.size > 0 && has_passed_begin)
+        if (text.size > 0 && (has_passed_begin || sql_hint(text, client->dialect).size > 0))
             return text;
         begin = begin.size > 0 ? begin : text;
         has_passed_begin |= message.type == 'E';

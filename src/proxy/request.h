@@ -9,5 +9,5 @@ void request_examine(struct client *client);
 void request_reexamine_if_stale(struct client *client);
 /* Of its last statement; NULL if that has been forgotten. */
 struct history *request_history(const struct request *request);
-/* Its first statement, or the one behind that if it is a BEGIN. Empty if it has none. */
+/* Its first statement, or the one behind that if it is a BEGIN without a hint. Empty if it has none. */
 struct bytes request_text(const struct client *client);

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "config/rules.h"
 #include "idle.h"
 #include "judge.h"
 #include "link.h"
+#include "rejections.h"
 #include "request.h"
 #include "retry.h"
 
@@ -373,14 +373,18 @@ bool route_request(struct client *client)
         return true;
     }
     struct bytes text = request_text(client);
-    const struct config_rule *rule = rule_for(client, client->mode == POOL_SESSION ? bytes_of("") : text);
-    if (rule != NULL && rule->reject != NULL && exchange->query_started_at != 0 &&
-        !exchange->request.begins) {
+    bool goes_by_text = client->mode != POOL_SESSION && text.size > 0;
+    const struct config_rule *rule = rule_for(client, goes_by_text ? text : bytes_of(""));
+    /* Any other is refused on its way to the server. */
+    if (rule != NULL && rule->reject != NULL && goes_by_text && exchange->request.statements > 0 &&
+        exchange->query_started_at != 0 && !(exchange->request.expected & SQL_BEGINS)) {
         idle_fail_request(client, rule_rejection(client, rule));
         return false;
     }
-    if (rule != NULL && rule->reject == NULL)
+    if (rule != NULL && rule->reject == NULL && !exchange->route.is_counted) {
+        exchange->route.is_counted = true;
         rule_count_hit(rule);
+    }
     client->lane = pool_lane(pool_branch(client_home(client), rule ? rule->pool : NULL, NULL));
     if (!goes_to_replicas(client, rule, text)) {
         route_to_primary(client);

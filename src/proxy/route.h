@@ -56,12 +56,3 @@ void route_note_commit(const struct server *server);
 void route_note_write(const struct database *database);
 /* The client's transaction is over. */
 void route_note_end(struct client *client);
-
-/* rejections.c */
-
-/* The rule for one of the client's statements, or NULL. */
-const struct config_rule *rule_for(const struct client *client, struct bytes text);
-/* Counts the hit. The error lasts until the next one, or the end of the exchange. */
-const struct error *rule_rejection(struct client *client, const struct config_rule *rule);
-/* The error for a message whose statement a rule rejects, or NULL. */
-const struct error *rules_screen(struct client *client, const struct message *message);
