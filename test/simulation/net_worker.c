@@ -154,6 +154,12 @@ unsigned worker_start_aside(const char *name)
     return 0;
 }
 
+uv_loop_t *worker_loop(void)
+{
+    world_fail("libuv is not simulated");
+    return NULL;
+}
+
 void workers_start(unsigned count)
 {
     worker_count = count;

@@ -123,3 +123,8 @@ void log_write(enum log_level level, const char *format, ...)
         print_line("pooler: ", format, args);
     va_end(args);
 }
+
+void log_about(const struct log_subject *subject, enum log_level level, const char *message)
+{
+    log_write(level, "%c-%p: %s", subject->is_server ? 'S' : 'C', subject->self, message);
+}
