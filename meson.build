@@ -14,6 +14,7 @@ add_project_arguments(
   '-D_GNU_SOURCE',
   # Monitoring tools read the version of the interface from these.
   '-DPGBOUNCER_VERSION="@0@"'.format(pgbouncer_version),
+  '-DPGCARPOOL_VERSION="@0@"'.format(meson.project_version()),
   '-DVERSION_TEXT="PgBouncer @0@ (pgcarpool @1@)"'.format(pgbouncer_version, meson.project_version()),
   cc.get_supported_arguments('-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
                              '-Wno-format-nonliteral', '-Wno-missing-field-initializers'),
@@ -32,11 +33,12 @@ libcares = dependency('libcares')
 libxxhash = dependency('libxxhash')
 libpcre2 = dependency('libpcre2-8')
 libidn = dependency('libidn')
+libmicrohttpd = dependency('libmicrohttpd', version: '>= 0.9.71', required: get_option('http'))
 liburing = dependency('liburing', required: get_option('io_uring'))
 libpam = cc.find_library('pam', has_headers: 'security/pam_appl.h', required: get_option('pam'))
 libldap = dependency('ldap', required: get_option('ldap'))
 libsystemd = dependency('libsystemd', required: get_option('systemd'))
-foreach name, feature : {'LIBURING': liburing, 'PAM': libpam, 'LDAP': libldap, 'SYSTEMD': libsystemd}
+foreach name, feature : {'HTTP': libmicrohttpd, 'LIBURING': liburing, 'PAM': libpam, 'LDAP': libldap, 'SYSTEMD': libsystemd}
   if feature.found()
     add_project_arguments('-DHAVE_' + name, language: 'c')
   endif

@@ -161,6 +161,8 @@ void config_each_user_name(const struct config *config, void (*visit)(void *cont
                            void *context);
 /* Whether a database name is one of the console's, which no entry can have. */
 bool config_is_console(const char *name);
+/* Whether the user is in admin_users or stats_users. */
+bool config_lists_console_user(const struct config *config, const char *name);
 
 /* The entries in bytewise order of name, without the fallback. Pass NULL for the first; NULL ends. */
 const struct config_database *config_next_database(const struct config *config,

@@ -47,6 +47,7 @@ struct address address_of(const struct endpoint *endpoint, int unix_port);
 struct address address_local(int fd, int unix_port);
 /* Adds the peer's pid and uid to the address of a Unix socket. */
 void address_identify_peer(struct address *address, int fd);
+bool address_is_loopback(const struct address *address);
 /* "127.0.0.1", "::1" or "unix". */
 const char *address_host(const struct address *address, char text[ADDRESS_TEXT_SIZE]);
 /* "127.0.0.1:5432", "[::1]:5432", "unix:5432" or "unix(PID):5432". */

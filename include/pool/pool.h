@@ -76,6 +76,7 @@ struct pool {
         struct user *user;
         char *branch; /* its name; NULL for a home pool */
     } key;
+    struct meter *_Atomic meter; /* changes at most once; NULL without http_listen */
 
     /* Clients belong to a home pool, which leads to the primary. Its branches serve some of their requests.
      */

@@ -23,6 +23,9 @@ void proxy_watch_clusters(void);
 void proxy_start(void);
 /* For each worker, before the pools close: a transaction whose BEGIN has been answered counts as open. */
 void proxy_send_begins(void);
+/* For a worker: like an accepted connection, but from the web page's server on behalf of a browser. It has to
+ * be for the console, and is always asked for a password, in the clear. */
+void proxy_accept_page_login(int fd, struct address remote, struct address local);
 /* For each thread: tells its clients that the process is ending, and closes every connection. */
 void proxy_stop(void);
 /* For each worker: closes the database's clients and servers; with NULL, those of all. */

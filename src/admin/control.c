@@ -7,6 +7,7 @@
 #include "net/listener.h"
 #include "pidfile.h"
 #include "proxy/proxy.h"
+#include "web.h"
 
 #define SHUTDOWN_POLL_INTERVAL MILLISECONDS(20)
 
@@ -114,5 +115,6 @@ void control_shut_down(enum shutdown_mode mode)
     registry.shutdown_at = worker_now();
     call_pools(NULL);
     workers_resume();
+    web_note_shutdown();
     alarm_set(&shutdown_poll, worker_now() + SHUTDOWN_POLL_INTERVAL);
 }

@@ -10,13 +10,16 @@
 #include "control_config.h"
 #include "control_takeover.h"
 #include "daemon.h"
+#include "net/http_sockets.h"
 #include "net/listener.h"
 #include "net/lookup.h"
 #include "net/tls.h"
 #include "periodic.h"
 #include "pidfile.h"
+#include "pool/meter.h"
 #include "service.h"
 #include "signals.h"
+#include "web.h"
 
 enum {
     DESCRIPTORS_PER_THREAD = 4,
@@ -157,7 +160,7 @@ static bool claim_sockets(const struct start *start)
     bool is_claimed = start->passed_sockets > 0 ? adopt_passed_sockets(start->passed_sockets, settings)
                                                 : listeners_bind(settings);
     listeners_drop_inherited();
-    return is_claimed;
+    return is_claimed && http_sockets_open(settings);
 }
 
 static bool claim_sockets_and_pidfile(const struct start *start)
@@ -192,12 +195,15 @@ static bool serve(const struct start *start)
 {
     proxy_watch_clusters();
     workers_halt(NULL);
+    if (start->config->settings.http_listen != NULL)
+        meters_start();
     registry_configure(start->config);
     if (start->options.takeover && !(takeover_begin() && control_point_at(getpid(), LEVEL_FATAL)))
         return false;
     workers_resume();
     proxy_start();
     periodic_start();
+    web_start();
     takeover_offer(&process_hooks);
     return true;
 }

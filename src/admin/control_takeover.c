@@ -8,6 +8,7 @@
 #include "net/worker.h"
 #include "pidfile.h"
 #include "service.h"
+#include "web.h"
 
 static bool is_in_charge = true;
 static bool shutdown_was_relayed;
@@ -21,6 +22,7 @@ static void set_in_charge(bool in_charge)
 {
     is_in_charge = in_charge;
     listeners_set_accepting(in_charge);
+    web_set_accepting(in_charge);
     service_mute(!in_charge);
 }
 

@@ -24,6 +24,17 @@ admin_sources = files(
   'table.c',
 )
 admin_deps = [libsystemd, takeover]
+if libmicrohttpd.found()
+  page_files = files('page/chart.js', 'page/elements.js', 'page/icon.svg', 'page/index.html', 'page/page.css',
+                     'page/page.js', 'page/panels.js', 'page/pools.js')
+  admin_sources += custom_target(input: page_files, output: 'page_files.h',
+                                 command: [find_program('python3'), files('page/embed.py'), '@OUTPUT@', '@INPUT@'])
+  admin_sources += files('figures.c', 'http.c', 'json.c', 'metrics.c', 'readiness.c', 'web.c', 'web_login.c',
+                         'web_panels.c', 'web_tokens.c')
+  admin_deps += libmicrohttpd
+else
+  admin_sources += files('web_absent.c')
+endif
 admin = declare_dependency(
   link_with: static_library('admin', admin_sources, dependencies: admin_deps),
   dependencies: admin_deps,

@@ -18,12 +18,7 @@ static const struct {
     int16_t size;
 } types[] = {['t'] = {25, -1}, ['i'] = {23, 4}, ['q'] = {20, 8}, ['n'] = {1700, -1}, ['b'] = {17, -1}};
 
-struct column {
-    struct bytes name;
-    char kind;
-};
-
-static bool next_column(const char **columns, struct column *column)
+bool next_column(const char **columns, struct column *column)
 {
     const char *c = *columns + strspn(*columns, " ");
     size_t length = strcspn(c, ": ");

@@ -19,6 +19,13 @@ struct table {
     size_t row_mark;
 };
 
+struct column {
+    struct bytes name;
+    char kind;
+};
+
+/* Takes the first of the columns. Returns false if there is none. */
+bool next_column(const char **columns, struct column *column);
 size_t columns_count(const char *columns);
 void put_row_description(struct buffer *out, const char *columns, uint64_t binary);
 /* Its rows are appended to `out`. */

@@ -3,13 +3,13 @@
 #include "auth/verifier.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "util/buffer.h"
+#include "util/thread.h"
 #include "verifiers.h"
 
 struct service {
@@ -108,15 +108,8 @@ static void *serve(void *service)
 
 static void add_thread(struct service *service)
 {
-    sigset_t all, original;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &original);
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, serve, service) == 0) {
-        pthread_detach(thread);
+    if (thread_start("verifier", serve, service) == 0)
         service->threads++;
-    }
-    pthread_sigmask(SIG_SETMASK, &original, NULL);
 }
 
 bool verifier_submit(struct verification *verification)

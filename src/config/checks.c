@@ -1,4 +1,5 @@
 /* Settings that are valid alone, but not together. */
+#include "config/http_listen.h"
 #include "hba_rules.h"
 #include "snapshot.h"
 #include "text.h"
@@ -71,6 +72,16 @@ static void check_monitoring(const struct builder *builder, const struct config_
     }
 }
 
+static const char *http_listen_problem(const char *text)
+{
+#ifdef HAVE_HTTP
+    return http_listen_parse(&(struct http_listen){0}, text);
+#else
+    (void)text;
+    return "this pgcarpool was built without libmicrohttpd";
+#endif
+}
+
 void check_settings(const struct builder *builder)
 {
     const struct config_settings *settings = &builder->config->settings;
@@ -78,6 +89,9 @@ void check_settings(const struct builder *builder)
     if (needed != NULL)
         report_error(builder_place_of(builder, "auth_type"), "auth_type = %s needs %s",
                      auth_type_name(settings->auth_type), needed);
+    const char *problem = settings->http_listen ? http_listen_problem(settings->http_listen) : NULL;
+    if (problem != NULL)
+        report_error(builder_place_of(builder, "http_listen"), "cannot use http_listen: %s", problem);
     if (settings->auth_dbname != NULL && config_is_console(settings->auth_dbname))
         report_error(builder_place_of(builder, "auth_dbname"),
                      "cannot use the reserved \"%s\" database as an auth_dbname", settings->auth_dbname);

@@ -59,6 +59,12 @@ struct client_limits config_client_limits(const struct config *config, const str
     };
 }
 
+bool config_lists_console_user(const struct config *config, const char *name)
+{
+    return name_list_contains(&config->settings.admin_users, name) ||
+           name_list_contains(&config->settings.stats_users, name);
+}
+
 struct auth_source config_auth_source(const struct config *config, const struct config_database *database)
 {
     const struct config_settings *global = &config->settings;

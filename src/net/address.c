@@ -86,6 +86,13 @@ void address_identify_peer(struct address *address, int fd)
     address->uid = peer.uid;
 }
 
+bool address_is_loopback(const struct address *address)
+{
+    return address->family == AF_INET ? address->ip[0] == IN_LOOPBACKNET
+                                      : address->family == AF_INET6 &&
+                                            memcmp(address->ip, &in6addr_loopback, sizeof address->ip) == 0;
+}
+
 const char *address_host(const struct address *address, char text[ADDRESS_TEXT_SIZE])
 {
     if (address->family == AF_UNIX)

@@ -67,28 +67,6 @@ void listeners_retune(const struct config_settings *settings)
     }
 }
 
-/* Returns the socket, bound but not yet listening, or -1 with errno set. */
-static int bind_socket(const struct endpoint *endpoint, const struct config_settings *settings)
-{
-    int family = endpoint->address.ss_family;
-    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    int on = 1;
-    if (fd < 0)
-        return -1;
-    if (family != AF_UNIX)
-        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    if (family != AF_UNIX && settings->so_reuseport)
-        setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
-    if (family == AF_INET6)
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
-    if (bind(fd, (const struct sockaddr *)&endpoint->address, endpoint->size) == 0)
-        return fd;
-    int error = errno;
-    close(fd);
-    errno = error;
-    return -1;
-}
-
 static struct listener *add_listener(int fd, const struct config_settings *settings)
 {
     static const uint8_t any[16];
@@ -203,7 +181,7 @@ static bool bind_tcp(const char *host, const struct config_settings *settings)
         struct address address = address_of(&endpoint, 0);
         char text[ADDRESS_TEXT_SIZE];
         int fd = take_inherited(&address);
-        fd = fd >= 0 ? fd : bind_socket(&endpoint, settings);
+        fd = fd >= 0 ? fd : socket_bind(&endpoint, settings);
         if (fd >= 0 && start_listening(fd, &endpoint, settings)) {
             log_write(LEVEL_LOG, "listening on %s", address_text(&address, text));
             continue;
@@ -277,7 +255,7 @@ static bool bind_unix(const struct config_settings *settings)
         unlink(path);
 
     /* Nobody can connect before listen(), so the permissions are in place in time. */
-    fd = fd >= 0 ? fd : bind_socket(&endpoint, settings);
+    fd = fd >= 0 ? fd : socket_bind(&endpoint, settings);
     if (fd >= 0 && path[0] != '\0') {
         socket_file = xstrdup(path);
         if (!set_permissions(path, settings))

@@ -1,5 +1,6 @@
 net_sources = files(
   'address.c',
+  'http_sockets.c',
   'listener.c',
   'lookup.c',
   'resolver.c',

@@ -32,6 +32,27 @@ void socket_tune(int fd, int family, const struct config_settings *settings)
     set_unless_zero(fd, SOL_SOCKET, SO_RCVBUF, settings->tcp_socket_buffer, "tcp_socket_buffer");
 }
 
+int socket_bind(const struct endpoint *endpoint, const struct config_settings *settings)
+{
+    int family = endpoint->address.ss_family;
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int on = 1;
+    if (fd < 0)
+        return -1;
+    if (family != AF_UNIX)
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    if (family != AF_UNIX && settings->so_reuseport)
+        setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
+    if (family == AF_INET6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
+    if (bind(fd, (const struct sockaddr *)&endpoint->address, endpoint->size) == 0)
+        return fd;
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
 int socket_connect(const struct endpoint *endpoint, const struct config_settings *settings)
 {
     int family = endpoint->address.ss_family;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "util/log.h"
+#include "util/thread.h"
 
 /* A third of a worker's share of a busy core: logins give way, but cannot starve. */
 enum {
@@ -58,19 +59,15 @@ static void *serve(void *unused)
     return unused;
 }
 
-/* They inherit the worker's mask, which blocks every signal. */
 static void start_threads(void)
 {
     for (unsigned i = 0; i < worker_count; i++) {
-        pthread_t thread;
-        int error = pthread_create(&thread, NULL, serve, NULL);
+        int error = thread_start("handshakes", serve, NULL);
         if (error != 0) {
             log_write(LEVEL_FATAL, "could not start a thread for TLS handshakes: %s", strerror(error));
             log_flush();
             _Exit(EXIT_FAILURE);
         }
-        pthread_setname_np(thread, "handshakes");
-        pthread_detach(thread);
     }
 }
 

@@ -1,11 +1,11 @@
 #include "net/worker.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "util/log.h"
+#include "util/thread.h"
 
 struct worker {
     uv_loop_t loop;
@@ -298,15 +298,7 @@ static void *run_worker(void *worker)
 
 static void start_thread(struct worker *worker, const char *name)
 {
-    /* Signals are the control thread's. */
-    sigset_t all, original;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &original);
-    pthread_t thread;
-    require(pthread_create(&thread, NULL, run_worker, worker), "start a thread");
-    pthread_setname_np(thread, name);
-    pthread_detach(thread);
-    pthread_sigmask(SIG_SETMASK, &original, NULL);
+    require(thread_start(name, run_worker, worker), "start a thread");
 }
 
 void workers_start(unsigned count)

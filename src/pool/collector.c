@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "internal.h"
+#include "pool/meter.h"
 
 /* A pool with neither clients nor connections is kept this long, with what it has learnt. */
 #define UNUSED_POOL_LIFE SECONDS(60)
@@ -65,6 +66,7 @@ static void collect_pool(struct pool *pool)
 {
     for (unsigned i = 0; i < worker_count; i++)
         stats_add(&pool->key.database->past, &pool->lanes[i].stats);
+    meter_detach(pool);
     pool_leave_home(pool);
     list_remove(&pool->database_link);
     list_remove(&pool->user_link);

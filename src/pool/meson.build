@@ -4,6 +4,7 @@ pool_sources = files(
   'collector.c',
   'lease.c',
   'logins.c',
+  'meter.c',
   'pool.c',
   'registry.c',
   'sharing.c',

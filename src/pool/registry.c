@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "internal.h"
+#include "pool/meter.h"
 
 struct registry registry = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -111,6 +112,9 @@ static struct user *user_named(const char *name)
 void registry_enter_pool(struct pool *pool)
 {
     pool->last_used = worker_now();
+    pool->meter = process_meter;
+    if (!pool->key.database->provisional)
+        meter_attach(pool);
     pool_configure(pool);
     list_append(&pool->key.database->pools, &pool->database_link);
     list_append(&pool->key.user->pools, &pool->user_link);
@@ -131,6 +135,7 @@ static struct pool *pool_for(struct database *database, struct user *login)
 {
     struct pool *pool = pool_of(database, database->entry->user ? user_named(database->entry->user) : login);
     pool->has_admitted = true;
+    meter_attach(pool);
     return pool;
 }
 

@@ -102,7 +102,7 @@ static void admit_to_console(struct client *client)
         client_fail_with(client, SQLSTATE_FEATURE_NOT_SUPPORTED,
                          "the console does not take replication connections");
     else if (login->admin || name_list_contains(&configured()->stats_users, login->user) ||
-             configured()->auth_type == AUTH_ANY)
+             (configured()->auth_type == AUTH_ANY && !login->is_for_page))
         client_move_to_console(client);
     else
         client_fail_with(client, SQLSTATE_INVALID_AUTHORIZATION, "not allowed");

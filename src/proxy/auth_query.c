@@ -64,19 +64,14 @@ static bool queue_in(struct client *client, const char *database, bool on_demand
     return true;
 }
 
-static bool may_use_console(const char *user)
-{
-    return name_list_contains(&configured()->admin_users, user) ||
-           name_list_contains(&configured()->stats_users, user);
-}
-
 void auth_query_begin(struct client *client)
 {
     struct login *login = client->login;
     const char *dbname = source_of(login).dbname, *database = dbname ? dbname : login->database;
     login->looked_up_at = clock_read();
     /* Anyone else is refused as usual, or the error would tell which names auth_file has. */
-    if (config_is_console(database) && (dbname != NULL || may_use_console(login->user))) {
+    if (config_is_console(database) &&
+        (dbname != NULL || config_lists_console_user(registry.config, login->user))) {
         authenticate_misconfigured(client, "cannot use the reserved \"%s\" database as an auth_dbname",
                                    database);
     } else if (source_of(login).query == NULL) {

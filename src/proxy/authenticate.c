@@ -96,7 +96,7 @@ static void refuse_by_rules(struct client *client)
                           login->rule ? "pg_hba.conf rejects connection" : "no pg_hba.conf entry",
                           client->remote.family == AF_UNIX ? "[local]" : address_host(&client->remote, host),
                           login->claimed_user, login->database,
-                          stream_is_encrypted(&client->stream) ? "SSL encryption" : "no encryption"),
+                          login_is_encrypted(client) ? "SSL encryption" : "no encryption"),
                 login->rule ? "login rejected" : "no authentication method is found");
 }
 
@@ -109,7 +109,7 @@ static void consult_rules(struct client *client)
                                      .user = login->user,
                                      .family = client->remote.family,
                                      .ip = client->remote.ip,
-                                     .encrypted = stream_is_encrypted(&client->stream),
+                                     .encrypted = login_is_encrypted(client),
                                      .physical_replication = client->replication == REPLICATION_PHYSICAL,
                                  });
     login->method = login->rule ? login->rule->type : AUTH_REJECT;
@@ -146,6 +146,9 @@ void authenticate_by_method(struct client *client)
     struct login *login = client->login;
     if (login->method == AUTH_HBA)
         consult_rules(client);
+    /* Any web site can make a browser connect, so where the browser is proves nothing. */
+    if (login->is_for_page && (login->method == AUTH_ANY || login->method == AUTH_TRUST))
+        login->method = AUTH_PLAIN;
     enum auth_type method = login->method;
     bool needs_no_password = method == AUTH_TRUST || method == AUTH_CERT || method == AUTH_PEER;
     if (method == AUTH_REJECT)

@@ -144,6 +144,7 @@ void client_refuse(struct client *client, const char *reason, const struct error
     log_closing(client, reason);
     if (configured()->log_pooler_errors)
         client_log(client, LEVEL_WARNING, "pooler error: %s", reason);
+    meter_error(client->lane, error);
     if (client_can_be_told(client))
         put_error(client_output(client), "FATAL", error);
     disconnect(client, reason);
@@ -318,12 +319,23 @@ static struct client *client_new(int fd)
     return client;
 }
 
-void client_accept(int fd, const struct address *remote, const struct address *local)
+static struct client *begin_login(int fd, const struct address *remote, const struct address *local)
 {
     struct client *client = client_new(fd);
     client->remote = *remote;
     client->local = *local;
     login_begin(client);
+    return client;
+}
+
+void client_accept(int fd, const struct address *remote, const struct address *local)
+{
+    begin_login(fd, remote, local);
+}
+
+void proxy_accept_page_login(int fd, struct address remote, struct address local)
+{
+    begin_login(fd, &remote, &local)->login->is_for_page = true;
 }
 
 struct client *client_adopt(int fd)

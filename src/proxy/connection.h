@@ -1,6 +1,7 @@
 /* The life of connections, for the rest of the proxy. */
 #pragma once
 
+#include "pool/meter.h"
 #include "proxy/proxy.h"
 #include "proxy/server.h"
 

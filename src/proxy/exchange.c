@@ -102,17 +102,14 @@ void client_become_idle(struct client *client)
 static void count_query(struct client *client, char status)
 {
     struct exchange *exchange = client->exchange;
-    struct stats *stats = &client->lane->stats;
     uint64_t now = worker_now();
     exchange->ready_at = now;
     exchange->cancel_sent &= client->server != NULL && client->server->cancels > 0;
     if (exchange->query_started_at == 0)
         return;
-    stats->of[STAT_QUERIES]++;
-    stats->of[STAT_QUERY_TIME] += clock_since(now, exchange->query_started_at);
+    lane_time(client->lane, TIMING_QUERY, clock_since(now, exchange->query_started_at));
     if (status == 'I') {
-        stats->of[STAT_TRANSACTIONS]++;
-        stats->of[STAT_TRANSACTION_TIME] += clock_since(now, exchange->started_at);
+        lane_time(client->lane, TIMING_TRANSACTION, clock_since(now, exchange->started_at));
         exchange->started_at = now;
     }
     bool more_in_flight = client->server != NULL && client->server->replies.count > 0;

@@ -161,6 +161,7 @@ enum progress forward_refusal(struct client *client, const struct error *error)
 bool refusal_reply(struct server *server, const struct owed *entry, const struct message *message)
 {
     (void)message;
+    meter_error(server->seat.lane, entry->subject);
     put_error(client_output(server->client), "ERROR", entry->subject);
     return true;
 }

@@ -33,6 +33,7 @@ void idle_fail_request(struct client *client, const struct error *error)
     /* Or the rest of the transaction would commit without this request. */
     if (exchange->begin != BEGIN_NONE || (exchange->request.expected & SQL_BEGINS))
         exchange->begin = BEGIN_ABORTED;
+    meter_error(client->lane, error);
     put_error(client_output(client), "ERROR", error);
     client_discard(client, &message);
     if (message.type == 'Q' || message.type == 'F')

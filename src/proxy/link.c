@@ -40,11 +40,8 @@ void link_stop_waiting(struct client *client)
 
 void link_assign(struct server *server, struct client *client)
 {
-    struct stats *stats = &client->lane->stats;
-    if (client->login == NULL) {
-        stats->of[STAT_ASSIGNMENTS]++;
-        stats->of[STAT_WAIT_TIME] += clock_since(worker_now(), client->exchange->waiter.since);
-    }
+    if (client->login == NULL)
+        lane_time(client->lane, TIMING_WAIT, clock_since(worker_now(), client->exchange->waiter.since));
     if (log_enabled(LEVEL_NOISE))
         client_log(client, LEVEL_NOISE, "gets backend %u", server->pid);
     server->client = client;

@@ -28,6 +28,7 @@ static struct list *own_logins(void)
 
 static void time_out(struct client *client)
 {
+    meter_timeout(client->lane, TIMEOUT_CLIENT_LOGIN);
     struct error *failure = client->user ? pool_failure(client->lane->pool) : NULL;
     if (client->lane != NULL)
         client_fail(client, &(struct error){.code = SQLSTATE_CONNECTION_FAILURE,
@@ -149,10 +150,20 @@ static void log_attempt(const struct client *client)
                    kinds[client->replication]);
 }
 
+/* The web page has no TLS. But a browser on this machine cannot be overheard, and could have had TLS for the
+ * asking unless that takes a certificate. */
+bool login_is_encrypted(const struct client *client)
+{
+    enum sslmode mode = configured()->client_tls_sslmode;
+    if (!client->login->is_for_page)
+        return stream_is_encrypted(&client->stream);
+    return address_is_loopback(&client->remote) && mode != SSLMODE_DISABLE && mode <= SSLMODE_REQUIRE;
+}
+
 static bool lacks_required_tls(const struct client *client)
 {
     return configured()->client_tls_sslmode >= SSLMODE_REQUIRE && client->remote.family != AF_UNIX &&
-           !stream_is_encrypted(&client->stream);
+           !login_is_encrypted(client);
 }
 
 static void begin_session(struct client *client, uint32_t version, const struct startup *startup)

@@ -21,6 +21,7 @@ struct login {
     } step;
     bool asked_for_ssl;
     bool asked_for_gss;
+    bool is_for_page;
     char *user;
     char *claimed_user; /* as in the startup packet; auth_query may spell the other differently */
     char *database;
@@ -51,6 +52,8 @@ static inline bool login_is_looking_up(const struct client *client)
 }
 
 void login_begin(struct client *client);
+/* Whether rules that ask for TLS are met. */
+bool login_is_encrypted(const struct client *client);
 /* Returns whether it needs more input. */
 bool login_input(struct client *client);
 /* Stops what is under way for a client that is closing. */

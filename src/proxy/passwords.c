@@ -148,13 +148,15 @@ static void begin_md5(struct client *client)
 void passwords_begin(struct client *client)
 {
     enum auth_type method = client->login->method;
-    bool is_private = client->remote.family == AF_UNIX || stream_is_encrypted(&client->stream);
+    bool is_private = client->remote.family == AF_UNIX || login_is_encrypted(client);
+    bool can_be_challenged = !client->login->is_for_page;
     if (method == AUTH_PASSTHROUGH && !is_private) {
         client_log(client, LEVEL_LOG, "passthrough takes a password only over TLS or a Unix socket");
         client_fail_with(client, SQLSTATE_INVALID_AUTHORIZATION, "SSL required");
-    } else if (method == AUTH_SCRAM || (method == AUTH_MD5 && md5_gives_way_to_scram(client->login))) {
+    } else if (can_be_challenged &&
+               (method == AUTH_SCRAM || (method == AUTH_MD5 && md5_gives_way_to_scram(client->login)))) {
         begin_scram(client);
-    } else if (method == AUTH_MD5) {
+    } else if (can_be_challenged && method == AUTH_MD5) {
         begin_md5(client);
     } else {
         ask(client, LOGIN_PASSWORD, AUTH_REQUEST_PASSWORD, bytes_of(""));

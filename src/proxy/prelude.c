@@ -80,6 +80,7 @@ static void scrub(struct server_script *script)
         server_script_run(script, "DEALLOCATE ALL");
         copies_forget(&backend->copies);
     }
+    meter_count(script->server->seat.lane, COUNT_SCRUBS);
     script_scrub(&script->script);
     settings_replace(&backend->held, NULL);
     backend->dirty = backend->unreset = backend->has_stray_statements = false;

@@ -123,8 +123,10 @@ static bool take_reply(struct server *server, const struct owed *entry, const st
     const struct purpose_rules *rule = &rules[entry->purpose];
     bool shown = server->client != NULL &&
                  (rule->visibility == SHOWN || (rule->visibility == ERRORS_SHOWN && message->type == 'E'));
-    if (shown && message->type == 'E')
+    if (shown && message->type == 'E') {
         server->client->exchange->undone = true;
+        meter_count(server->seat.lane, COUNT_SERVER_ERRORS);
+    }
     if (!message_complete(message))
         return shown;
     if (message->type == 'C')

@@ -222,8 +222,7 @@ void ride_board(struct server *server, struct client *client, const struct copy 
     sharing_of(server)->followers += server->ride.depth++ > 0;
     exchange->ride = server;
     client->state = CLIENT_RIDING;
-    stats->of[STAT_ASSIGNMENTS]++;
-    stats->of[STAT_WAIT_TIME] += clock_since(worker_now(), exchange->waiter.since);
+    lane_time(client->lane, TIMING_WAIT, clock_since(worker_now(), exchange->waiter.since));
     stats->of[STAT_BINDS] += copy != NULL;
 }
 
@@ -365,6 +364,8 @@ size_t ride_take_reply(struct server *server, struct bytes input)
         return 0;
 
     struct client *client = head_of(server);
+    if (message.type == 'E' && client != NULL)
+        meter_count(client->lane, COUNT_SERVER_ERRORS);
     if (message.type == 'Z' && message_body(&message).size == 1 && message_body(&message).data[0] == 'I')
         finish_reply(server);
     else if (message.type == 'S')

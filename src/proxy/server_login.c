@@ -23,6 +23,7 @@ void server_login_fail(struct server *server, const char *reason, const struct e
         authenticate_refuse(server->client, "the server refused the password");
         return;
     }
+    meter_count(server->seat.lane, COUNT_SERVER_LOGIN_FAILURES);
     if (dial_next_host(server, reason))
         return;
     /* A connection opened for one client says nothing about the others. */
@@ -125,6 +126,7 @@ static void enter_service(struct server *server)
 {
     struct pool *pool = server_pool(server);
     struct client *client = server->client;
+    meter_count(server->seat.lane, COUNT_SERVER_LOGINS);
     server_login_free(server);
     server->backend.first_reported = settings_ref(server->backend.reported);
     if (server->replication == REPLICATION_NONE)

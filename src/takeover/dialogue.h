@@ -10,6 +10,7 @@ enum {
     LETTER_REFUSAL = 'E',  /* the reason */
     LETTER_WELCOME = 'H',  /* the version as its token; its pid, the constants, and the meeting point */
     LETTER_LISTENER = 'L', /* one, or none after the last */
+    LETTER_HTTP = 'W',     /* a socket of http_listen's; they come before the listeners */
     LETTER_LEASE = 'l',    /* a pool and its report */
     LETTER_BEGIN = 'B',    /* every pool has been reported, and is held to its lease */
     LETTER_GIVEN_UP = 'G', /* it has heard nothing for too long, and carries on */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "dialogue.h"
+#include "net/http_sockets.h"
 #include "net/listener.h"
 #include "net/socket.h"
 #include "pool/lease.h"
@@ -214,9 +215,12 @@ static bool take_welcome(void)
 
 static bool take_listeners(void)
 {
-    for (struct letter *letter; (letter = await_letter((char[]){LETTER_LISTENER, '\0'})) != NULL;) {
+    for (struct letter *letter;
+         (letter = await_letter((char[]){LETTER_HTTP, LETTER_LISTENER, '\0'})) != NULL;) {
         bool is_last = letter->fd_count == 0;
-        if (!is_last)
+        if (letter->type == LETTER_HTTP)
+            http_sockets_inherit(letter_take_fd(letter, 0));
+        else if (!is_last)
             listeners_inherit(letter_take_fd(letter, 0), letter->token != 0);
         letter_free(letter);
         if (is_last)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "dialogue.h"
+#include "net/http_sockets.h"
 #include "net/listener.h"
 #include "pool/lease.h"
 #include "proxy/client.h"
@@ -311,6 +312,8 @@ static bool send_welcome(struct conduit *conduit)
     struct letter *first = add_to_welcome(&welcome, LETTER_WELCOME, TRANSFER_VERSION, meeting_fd);
     put_u32(&first->body, (uint32_t)getpid());
     transfer_put_constants(&first->body);
+    for (size_t i = 0; i < http_sockets.count; i++)
+        add_to_welcome(&welcome, LETTER_HTTP, 0, http_sockets.fds[i]);
     workers_halt(NULL);
     listeners_each(add_listener, &welcome);
     workers_resume();
