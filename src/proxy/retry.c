@@ -106,6 +106,12 @@ static bool take_error(struct server *server, const struct message *message)
     return true;
 }
 
+/* A backend that goes down with its server says so in a mere warning. */
+static bool is_prompt_notice(const struct message *message)
+{
+    return message->type == 'N' && strncmp(error_parse(message_body(message)).code, "57P", 3) != 0;
+}
+
 bool retry_lets_pass(struct server *server, struct bytes input)
 {
     /* Until all of it is sent, the rest may be waiting for these very replies. */
@@ -119,7 +125,7 @@ bool retry_lets_pass(struct server *server, struct bytes input)
             return false;
         if (!is_all_sent && !relay_shows_next(server) && message.type != 'E')
             return true;
-        if (!is_all_sent || message.type == 'Z' || message.type == 'E' || message.type == 'N')
+        if (!is_all_sent || message.type == 'Z' || message.type == 'E' || is_prompt_notice(&message))
             break;
         if (bytes_after(input, size).size < HEADER_SIZE)
             return false;

@@ -11,5 +11,14 @@ void roles_note(struct server *server, const char *in_hot_standby);
 void roles_learn_greeting(struct server *server);
 /* A connection has failed or ended, so the host may have changed unseen. */
 void roles_doubt(struct pool *pool);
-/* Its host is down, or no longer the primary. */
 void roles_cut(struct server *server);
+
+/* Closes it, and returns true, if its host has since been found down or no longer the primary. A commit there
+ * would be lost, so nothing more may pass either way. */
+static inline bool roles_cut_if_due(struct server *server)
+{
+    bool is_due = server->seat.opened_at < server_pool(server)->cut_at && seat_is_obsolete(&server->seat);
+    if (is_due)
+        roles_cut(server);
+    return is_due;
+}

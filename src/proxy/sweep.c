@@ -170,9 +170,9 @@ static void sweep_server(struct server *server, uint64_t now)
 {
     const struct client *client = server->client;
     uint64_t limit = configured()->server_connect_timeout;
-    if (server->seat.opened_at < server_pool(server)->cut_at && seat_is_obsolete(&server->seat)) {
-        roles_cut(server);
-    } else if (server->login != NULL) {
+    if (roles_cut_if_due(server))
+        return;
+    if (server->login != NULL) {
         if (clock_expired(now, server->seat.opened_at, limit))
             server_login_fail(
                 server, NULL,

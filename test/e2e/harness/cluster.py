@@ -170,3 +170,11 @@ class Cluster:
     def catch_up(self):
         for replica in self.replicas:
             replica.catch_up_with(self.primary)
+
+    def renew(self, *statements):
+        """Empties the database, which is much quicker than replicating a new one, and fills it again."""
+        found = self.database.query("SELECT nspname FROM pg_namespace WHERE nspname !~ '^(pg_|information_)'")
+        self.database.query(f"DROP SCHEMA {', '.join(found.column)} CASCADE", "CREATE SCHEMA public",
+                            *statements)
+        self.catch_up()
+        return self.database

@@ -1,0 +1,228 @@
+"""Writes follow the primary."""
+
+import itertools
+import signal
+
+import psycopg
+import pytest
+
+from harness.cluster import Cluster
+from harness.routing import NODE, PRIMARY, WHERE, await_roles, offload, sleep_on
+from harness.waiting import repeating, wait_until
+from harness.wire import ServerError, ask, query
+
+
+@pytest.fixture
+def start_cluster(cleanup, installation):
+    def start(**options):
+        cluster = Cluster(cleanup, installation, **options)
+        cluster.renew("CREATE SCHEMA north; CREATE TABLE north.memo (n int); CREATE TABLE memo (n int)")
+        return cluster
+
+    return start
+
+
+@pytest.fixture
+def cluster(start_cluster):
+    return start_cluster()
+
+
+@pytest.fixture
+def start_router(start_pooler):
+    def start(cluster, settings=None, **keys):
+        router = start_pooler(database=cluster.database, entry=cluster.entry(**keys),
+                              **{"default_pool_size": 3, **(settings or {})})
+        await_roles(router, "primary", *["replica"] * len(cluster.replicas))
+        return router
+
+    return start
+
+
+def admits(endpoint, attributes):
+    try:
+        psycopg.connect(endpoint.url(), target_session_attrs=attributes).close()
+    except psycopg.OperationalError:
+        return False
+    return True
+
+
+def test_what_a_login_reports_follows_a_promotion(start_pooler, cluster):
+    pooler = start_pooler(database=cluster.on(cluster.replica))
+    client = pooler.connect()
+    assert client.works() and client.parameters["in_hot_standby"] == "on"
+    assert admits(pooler, "standby") and not admits(pooler, "read-write")
+    cluster.replica.promote()
+    wait_until(lambda: admits(pooler, "read-write"))
+    assert not admits(pooler, "standby")
+    pooler.connect().query("INSERT INTO memo VALUES (1)")
+    assert client.works() and client.parameters["in_hot_standby"] == "off"
+
+
+def test_what_a_login_reports_follows_a_demotion(start_pooler, cluster):
+    pooler = start_pooler(database=cluster.database)
+    assert pooler.serves() and admits(pooler, "read-write")
+    cluster.primary.stop()
+    cluster.replica.promote()
+    cluster.primary.rejoin(cluster.replica)
+    wait_until(lambda: admits(pooler, "standby"))
+
+
+def test_a_cluster_is_a_primary_to_its_clients(start_router, cluster):
+    router = start_router(cluster, read_routing="replicas")
+    offload(router.connect())
+    assert admits(router, "read-write") and admits(router, "primary") and not admits(router, "standby")
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["shutdown", "crash"])
+def test_an_idle_client_keeps_its_state_and_a_cut_transaction_fails(start_router, cluster, how):
+    cluster.primary.await_commits_on(cluster.replica)
+    router = start_router(cluster)
+    idle, cut, listener = router.clients(3)
+    idle.query("SET search_path = north")
+    idle.prepare("add", "INSERT INTO memo VALUES ($1)")
+    listener.query("LISTEN bell")
+    cut.query("BEGIN", "INSERT INTO memo VALUES (-1)")
+
+    cluster.primary.stop(how)
+    cluster.replica.promote()
+    cluster.primary.rejoin(cluster.replica, rebuild=how == signal.SIGQUIT)
+    for number in range(20):
+        assert idle.run("add", number).check().tags == ["INSERT 0 1"]
+    assert cut.fatal().sqlstate[:2] in ("57", "08")
+    assert "notifications could be missed" in listener.fatal().message
+    promoted = cluster.on(cluster.replica)
+    assert [promoted.value(f"SELECT count(*) FROM {table}") for table in ["north.memo", "memo"]] == ["20", "0"]
+    await_roles(router, "replica", "primary")
+
+
+def test_new_work_waits_for_a_primary(start_router, cluster):
+    router = start_router(cluster)
+    client = router.connect()
+    cluster.primary.stop()
+    await_roles(router, "down", "replica")
+    router.enqueue(client, query(f"INSERT INTO memo VALUES (1) RETURNING {NODE}"))
+    newcomer = router.connect()
+    router.enqueue(newcomer, query(WHERE), position=2)
+    cluster.replica.promote()
+    assert client.read_until().value == newcomer.read_until().value == "node1"
+
+
+def test_a_wait_without_a_primary_ends_with_its_cause(start_router, cluster):
+    router = start_router(cluster, {"query_wait_timeout": 0.3})
+    client = router.connect()
+    cluster.primary.stop()
+    await_roles(router, "down", "replica")
+    client.send(query("INSERT INTO memo VALUES (1)"))
+    assert "no primary" in client.read_until("E").error.fields["D"]
+
+
+def test_reads_go_on_without_a_primary(start_router, cluster):
+    router = start_router(cluster, read_routing="replicas")
+    client = router.connect()
+    offload(client)
+    cluster.primary.stop()
+    await_roles(router, "down", "replica")
+    assert {client.value(WHERE) for _ in range(20)} == {"node1"}
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["shutdown", "crash"])
+def test_a_read_in_flight_is_sent_again_and_a_write_is_not(start_router, cluster, how, extended):
+    router = start_router(cluster)
+    reader, writer = router.clients(2)
+    reader.send(ask(sleep_on(PRIMARY), extended))
+    writer.send(ask(f"INSERT INTO memo SELECT 1 FROM ({sleep_on(PRIMARY)}) s", extended))
+    cluster.database.await_backends(2, "wait_event = 'PgSleep'")
+    cluster.primary.stop(how)
+    cluster.replica.promote()
+    reply = reader.read_until()
+    assert (reply.value, reply.statuses, reply.notices) == ("node1", "I", [])
+    assert reader.parameters["default_transaction_read_only"] == "off"
+    reader.query("INSERT INTO memo VALUES (2)")
+    assert writer.fatal().sqlstate[:2] in ("57", "08")
+    assert cluster.on(cluster.replica).query("SELECT n FROM memo").column == ["2"]
+
+
+def test_terminating_a_backend_on_the_primary_ends_its_client(start_router, cluster):
+    client = start_router(cluster).connect()
+    client.send(query(sleep_on(PRIMARY)))
+    cluster.database.terminate(cluster.database.await_sleeper())
+    assert client.fatal().sqlstate == "57P01"
+
+
+def test_the_higher_timeline_wins_while_the_old_primary_runs(start_router, cluster):
+    router = start_router(cluster)
+    client, stranded = router.clients(2)
+    stranded.query("BEGIN", "INSERT INTO memo VALUES (-1)")
+    cluster.replica.promote()
+    await_roles(router, "refused", "primary")
+    assert client.value(f"INSERT INTO memo VALUES (1) RETURNING {NODE}") == "node1"
+    stranded.send(query("COMMIT"))
+    assert stranded.fatal().sqlstate == "08006"
+    assert cluster.database.value("SELECT count(*) FROM memo") == "0"
+
+
+def test_writes_wait_while_two_primaries_cannot_be_told_apart(start_router, start_cluster):
+    cluster = start_cluster(replicas=2)
+    router = start_router(cluster)
+    client = router.connect()
+    cluster.primary.stop()
+    first, second = cluster.replicas
+    first.promote()
+    second.promote()
+    await_roles(router, "down", "refused", "refused")
+    router.enqueue(client, query(f"INSERT INTO memo VALUES (1) RETURNING {NODE}"))
+    first.stop()
+    assert client.read_until().value == "node2"
+
+
+def test_a_primary_that_falls_silent_is_left(start_router, start_cluster):
+    cluster = start_cluster(relayed=True)
+    router = start_router(cluster, monitor_timeout=1)
+    reader, writer = router.clients(2)
+    writer.query("BEGIN", "INSERT INTO memo VALUES (-1)")
+    assert reader.value(WHERE) == PRIMARY
+    cluster.primary.black_hole()
+    reader.send(query(WHERE))
+    writer.send(query("COMMIT"))
+    assert writer.fatal().sqlstate == "08006"
+    cluster.replica.promote()
+    assert reader.read_until().value == "node1"
+
+
+@pytest.mark.parametrize("routing", ["primary", "replicas"])
+def test_switchovers_under_load_fail_no_read_and_lose_no_write(start_router, cluster, routing):
+    router = start_router(cluster, read_routing=routing)
+    numbers, acknowledged, reads = itertools.count(1), [], []
+
+    def write():
+        try:
+            with router.connect() as client:
+                for number in itertools.islice(numbers, 20):
+                    client.query(f"INSERT INTO memo VALUES ({number})")
+                    acknowledged.append(number)
+        except ServerError as error:
+            assert error.severity == "FATAL"
+
+    def read(client, extended):
+        number = acknowledged[-1] if acknowledged else 0
+        reply = client.exchange(ask(f"SELECT count(*) FROM memo WHERE n = {number}", extended))
+        assert reply.value == str(int(number > 0))
+        reads.append(number)
+
+    def await_progress():
+        goals = len(acknowledged) + 50, len(reads) + 50
+        wait_until(lambda: len(acknowledged) > goals[0] and len(reads) > goals[1], "the load to go on")
+
+    old, new = cluster.nodes
+    readers = [lambda client=client, extended=n % 2: read(client, extended)
+               for n, client in enumerate(router.clients(6))]
+    with repeating(write, write, *readers):
+        for _ in range(2):
+            await_progress()
+            old.stop()
+            new.promote()
+            old.rejoin(new)
+            old, new = new, old
+        await_progress()
+    stored = [int(n) for n in cluster.on(old).query("SELECT n FROM memo").column]
+    assert len(stored) == len(set(stored)) and set(acknowledged) <= set(stored)
