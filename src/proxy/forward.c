@@ -8,6 +8,7 @@
 #include "prepared.h"
 #include "rejections.h"
 #include "retry.h"
+#include "roles.h"
 #include "route.h"
 #include "wire/writer.h"
 
@@ -282,7 +283,7 @@ static enum progress forward_next(struct client *client)
 {
     struct exchange *exchange = client->exchange;
     struct server *server = client->server;
-    if (server->state != SERVER_READY || stream_congested(&server->stream))
+    if (server->state != SERVER_READY || stream_congested(&server->stream) || roles_cut_if_due(server))
         return BLOCKED;
     if (exchange->streaming > 0)
         return pass_rest(client);

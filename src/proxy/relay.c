@@ -257,6 +257,7 @@ void relay_input(struct server *server)
 {
     struct client *client = server->client;
     size_t total = 0;
+    roles_cut_if_due(server);
     while (server->state == SERVER_READY) {
         size_t used = take_some(server, stream_input(&server->stream));
         if (used == 0)
