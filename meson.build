@@ -55,7 +55,7 @@ executable('pgcarpool', app_sources, dependencies: admin, install: true)
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
-  foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth', 'pool']
+  foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth', 'cluster', 'pool']
     subdir('test/unit' / module)
   endforeach
   subdir('test/simulation')

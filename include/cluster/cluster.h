@@ -91,6 +91,10 @@ const char *host_role_name(enum host_role role);
 
 /* The rest is for the control thread. */
 
+/* Runs the loop, for little more than a second at most, until the roles and allowances are known. Without
+ * them the connections of a takeover would be closed as they arrive. */
+void clusters_await_first_round(void);
+
 /* The addresses of a host name have changed. */
 void clusters_verify_name(const char *name);
 

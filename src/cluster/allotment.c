@@ -77,6 +77,12 @@ void allotment_count(struct allotment *allotment, const struct probe *probe, con
                   probe->host->name, probe->host->port, share->fair, share->budget, share->rival_count + 1);
 }
 
+bool allotment_is_settled(const struct allotment *allotment, const struct probe *probe)
+{
+    return probe->orders->monitoring.budget.amount == 0 || probe->line == NULL ||
+           (allotment->counted_at != 0 && allotment->share.allowance >= allotment->share.target);
+}
+
 void allotment_name(const struct allotment *allotment, char text[CLAIM_TEXT_SIZE])
 {
     struct claim claim = allotment->share.own;

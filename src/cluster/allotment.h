@@ -18,5 +18,7 @@ void allotment_heed(struct allotment *allotment, struct probe *probe);
 uint64_t allotment_review(struct allotment *allotment, struct probe *probe, int held, uint64_t now);
 void allotment_count(struct allotment *allotment, const struct probe *probe, const struct claim *claims,
                      size_t count);
+/* Whether it has all that it can get without waiting for others. */
+bool allotment_is_settled(const struct allotment *allotment, const struct probe *probe);
 /* The application_name for a new connection, so that the claim is on show from its start. */
 void allotment_name(const struct allotment *allotment, char text[CLAIM_TEXT_SIZE]);

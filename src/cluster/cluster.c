@@ -1,5 +1,6 @@
 /* The table of clusters, and the control thread's part in watching them. */
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -88,11 +89,13 @@ static void apply_verdicts(struct shared *shared)
     size_t count = cluster->host_count;
     struct verdict verdicts[CONFIG_MAX_HOSTS];
     bool has_changed = false;
+    shared->is_settled = true;
     pthread_mutex_lock(&shared->lock);
     for (size_t i = 0; i < count; i++) {
         verdicts[i] = shared->hosts[i].verdict;
         shared->hosts[i].obeyed = MAX(shared->hosts[i].obeyed, verdicts[i].allowance);
         has_changed |= differs(&cluster->hosts[i], &verdicts[i]);
+        shared->is_settled &= verdicts[i].is_settled;
     }
     pthread_mutex_unlock(&shared->lock);
     if (has_changed)
@@ -153,6 +156,37 @@ void clusters_start(const struct cluster_events *events)
 {
     cluster_events = events;
     clusters_tend();
+}
+
+static bool all_are_settled(void)
+{
+    pthread_mutex_lock(&table_lock);
+    const struct shared *shared = table;
+    while (shared != NULL && shared->is_settled)
+        shared = shared->hh.next;
+    pthread_mutex_unlock(&table_lock);
+    return shared == NULL;
+}
+
+static void on_time_up(struct alarm *alarm)
+{
+    (void)alarm;
+    uv_stop(worker_loop());
+}
+
+/* The loop has to run for DNS. Signals wait until the process is up. */
+void clusters_await_first_round(void)
+{
+    sigset_t all, original;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &original);
+    struct alarm limit;
+    alarm_init(&limit, on_time_up);
+    alarm_set(&limit, clock_read() + FIRST_ROUND + FIRST_ROUND / 4);
+    while (alarm_is_set(&limit) && !all_are_settled())
+        uv_run(worker_loop(), UV_RUN_ONCE);
+    alarm_clear(&limit);
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
 }
 
 /* Coming and going */

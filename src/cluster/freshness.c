@@ -34,6 +34,7 @@ static void thin_out(struct history *history, uint64_t now)
             least = loss;
         }
     }
+    samples[victim + 1].since = samples[victim].since;
     history->count--;
     memmove(&samples[victim], &samples[victim + 1], (history->count - victim) * sizeof *samples);
 }
@@ -50,11 +51,12 @@ static void track_tail(struct history *history, const struct reading *reading)
 void history_add(struct history *history, const struct reading *reading)
 {
     /* A later sample says more than an earlier one that is no easier to reach. */
+    uint64_t since = reading->asked_at;
     while (history->count > 0 && history->samples[history->count - 1].position >= reading->position)
-        history->count--;
+        since = history->samples[--history->count].since;
     if (history->count == MAX_SAMPLES)
         thin_out(history, reading->asked_at);
-    history->samples[history->count++] = (struct sample){reading->asked_at, reading->position};
+    history->samples[history->count++] = (struct sample){reading->asked_at, reading->position, since};
     track_tail(history, reading);
     history->latest = *reading;
 }
@@ -154,8 +156,9 @@ uint64_t follower_lag(const struct follower *follower, const struct history *his
 {
     const struct sample *reached = last_reached(history, follower->latest.position);
     if (reached == NULL)
-        return clock_since(now, follower->current_as_of);
-    return reached + 1 < history->samples + history->count ? clock_since(now, reached[1].asked_at) : 0;
+        return clock_since(now,
+                           follower->latest.clock != 0 ? follower->current_as_of : history->samples[0].since);
+    return reached + 1 < history->samples + history->count ? clock_since(now, reached[1].since) : 0;
 }
 
 static int compare_times(const void *a, const void *b)

@@ -39,7 +39,8 @@ struct history {
     struct sample {
         uint64_t asked_at;
         uint64_t position;
-    } samples[MAX_SAMPLES]; /* both members rise */
+        uint64_t since;     /* when the primary was first seen beyond the sample before */
+    } samples[MAX_SAMPLES]; /* all members rise */
     size_t count;
     struct reading latest;
     uint64_t unflushed_since; /* 0 unless the WAL has a tail, and nothing has been flushed since then */

@@ -5,9 +5,6 @@
 #include "util/log.h"
 #include "watch.h"
 
-/* How long the first election waits for hosts that have neither answered nor failed. */
-#define FIRST_ROUND SECONDS(1)
-
 static char *explain_objection(const struct member *member, const struct lineage *lineage)
 {
     const struct probe *probe = &member->probe;

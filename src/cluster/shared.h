@@ -6,11 +6,15 @@
 #include "net/worker.h"
 #include "probe.h"
 
+/* How long the first election waits for hosts that have neither answered nor failed. */
+#define FIRST_ROUND SECONDS(1)
+
 /* What the monitor has decided about a host, for the control thread to put into force. */
 struct verdict {
     enum host_role role;
     int allowance;
     uint64_t verified_at;
+    bool is_settled; /* the host has been heard, and its budget divided */
 };
 
 struct shared_host {
@@ -37,6 +41,7 @@ struct shared {
     struct task tend;    /* on the control thread: pass on orders, and put verdicts into force */
     struct task wake;    /* on the monitor's */
     struct task retire;  /* goes through both, behind any of the other two, and then frees it */
+    bool is_settled;     /* the control thread's */
     bool is_retired;     /* the control thread's */
     struct watch *watch; /* the monitor's own, like the next */
     struct alarm retry;

@@ -210,9 +210,12 @@ static void write_report(const struct member *member, struct host_report *report
 static bool write_verdict(const struct member *member, struct verdict *verdict)
 {
     struct verdict before = *verdict;
-    *verdict = (struct verdict){member->role, member->allotment.allowance, member->probe.verified_at};
+    bool is_settled = before.is_settled || (member->probe.finding != FOUND_NOTHING_YET &&
+                                            allotment_is_settled(&member->allotment, &member->probe));
+    *verdict =
+        (struct verdict){member->role, member->allotment.allowance, member->probe.verified_at, is_settled};
     return verdict->role != before.role || verdict->allowance != before.allowance ||
-           verdict->verified_at != before.verified_at;
+           verdict->verified_at != before.verified_at || is_settled != before.is_settled;
 }
 
 static void publish(struct watch *watch, uint64_t now)

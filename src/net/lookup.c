@@ -51,6 +51,8 @@ static void keep_hosts(const struct config_database *entry)
 {
     for (size_t i = 0; i < entry->hosts.count; i++)
         resolver_keep(resolver, entry->hosts.names[i]);
+    for (size_t i = 0; i < entry->members.count; i++)
+        resolver_keep(resolver, entry->members.items[i].name);
 }
 
 void lookups_forget_unused(const struct config *config)

@@ -82,6 +82,7 @@ void proxy_kill(const struct database *database)
 
 void proxy_address_vanished(const char *host, const struct address *address)
 {
+    clusters_verify_name(host);
     workers_halt(NULL);
     for (unsigned worker = 0; worker < worker_count; worker++) {
         struct server *server;

@@ -45,8 +45,29 @@ uint64_t lease_interval(void)
     return MAX(MILLISECONDS(2), 10 * pools);
 }
 
+static void put_drain(void *out, const char *name, int port)
+{
+    put_cstring(out, name);
+    put_u32(out, (uint32_t)port);
+}
+
+static void lift_drain(void *context, const char *name, int port)
+{
+    (void)context;
+    clusters_set_drained(name, port, false);
+}
+
+static void apply_drains(struct reader *in)
+{
+    clusters_each_drained(lift_drain, NULL);
+    for (const char *name; (name = reader_cstring(in))[0] != '\0';)
+        clusters_set_drained(name, (int)reader_u32(in), true);
+}
+
 static void put_state(struct buffer *out)
 {
+    clusters_each_drained(put_drain, out);
+    put_cstring(out, "");
     put_byte(out, registry.paused_at != 0);
     pthread_mutex_lock(&registry.lock);
     for (const struct database *database = registry.databases; database != NULL;
@@ -72,6 +93,7 @@ static void apply_state(struct reader in)
 {
     uint64_t now = worker_now();
     workers_halt(NULL);
+    apply_drains(&in);
     registry.paused_at = reader_byte(&in) ? now : 0;
     for (struct database *database = registry.databases; database != NULL; database = database->hh.next) {
         database->paused_at = 0;

@@ -258,6 +258,7 @@ bool takeover_begin(void)
     static const struct conduit_events events = {on_letter, on_broken};
     if (old.conduit == NULL)
         return true;
+    clusters_await_first_round();
     send_letter(letter_new(LETTER_PREPARED, configured()->takeover_timeout));
     for (char type = 0; type != LETTER_BEGIN;) {
         struct letter *letter = await_letter((char[]){LETTER_STATE, LETTER_LEASE, LETTER_BEGIN, '\0'});
