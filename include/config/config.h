@@ -112,6 +112,7 @@ struct config {
     struct config_peer *peers;
     struct user_list *user_list;
     struct hba_rules *hba;
+    uint64_t rules_serial; /* of their loading */
     bool has_routes;
     bool has_rejections;
     char *shown_ldap_options;

@@ -13,7 +13,6 @@
  * each item of the pattern. Its unit is a byte passed over. */
 enum {
     EFFORT_OF_STEP = 16,
-    EFFORT_OF_SEARCH = 512,
     EFFORT_FOR_ANY_TEXT = 4 << 20,
     EFFORT_PER_BYTE = 256,
     MOST_EFFORT = 512 << 20,
@@ -22,6 +21,7 @@ enum {
 
 struct pattern {
     pcre2_code *code;
+    bool tells_digits_apart;
 };
 
 static _Thread_local struct searcher {
@@ -81,8 +81,17 @@ struct pattern *pattern_compile(const char *source, struct place place)
     /* Where this fails, pcre2_match interprets the pattern. */
     pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
     struct pattern *pattern = xmalloc(sizeof *pattern);
-    pattern->code = code;
+    /* An escape that names a digit has one in it, except for \cp to \cy. */
+    uint32_t references;
+    pcre2_pattern_info(code, PCRE2_INFO_BACKREFMAX, &references);
+    *pattern =
+        (struct pattern){code, references > 0 || strpbrk(source, "0123456789") || strstr(source, "\\c")};
     return pattern;
+}
+
+bool pattern_tells_digits_apart(const struct pattern *pattern)
+{
+    return pattern->tells_digits_apart;
 }
 
 int64_t pattern_effort_for(struct bytes text)
@@ -96,7 +105,7 @@ enum search_result pattern_search(const struct pattern *pattern, struct bytes te
         return PATTERN_UNDECIDED;
     if (searcher.context == NULL)
         prepare_searcher();
-    searcher.effort_left = *effort - EFFORT_OF_SEARCH;
+    searcher.effort_left = *effort;
     searcher.position = 0;
     int result =
         pcre2_match(pattern->code, (PCRE2_SPTR)text.data, text.size, 0, 0, searcher.data, searcher.context);

@@ -14,6 +14,8 @@ enum search_result {
 
 /* Returns NULL after reporting why. */
 struct pattern *pattern_compile(const char *source, struct place place);
+/* False only if changing the digits of a text, each into any other, never changes the outcome. */
+bool pattern_tells_digits_apart(const struct pattern *pattern);
 /* What the searches for one pattern may spend on a text and its parts. */
 int64_t pattern_effort_for(struct bytes text);
 /* From any thread. Takes what it spends off `effort`. */

@@ -170,7 +170,9 @@ static void warn_if_idle(const struct config *config, const struct config_rule *
 
 void rules_settle(const struct builder *builder, const struct config *running)
 {
+    static _Atomic uint64_t loads;
     struct config *config = builder->config;
+    config->rules_serial = ++loads;
     for (size_t i = 0; i < config->rule_count; i++) {
         struct config_rule *rule = &config->rules[i];
         struct place place = builder_place_at(builder, &rule->origin);

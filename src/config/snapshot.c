@@ -95,6 +95,7 @@ struct config *snapshot_derive(const struct config *running)
     config->users = running->users;
     config->rules = running->rules;
     config->rule_count = running->rule_count;
+    config->rules_serial = running->rules_serial;
     config->has_routes = running->has_routes;
     config->has_rejections = running->has_rejections;
     config->url_login = running->url_login;

@@ -44,7 +44,7 @@ def assert_pools_by_transaction(pooler, count, **login):
     assert pooler.console("admin").query("RELOAD").tags == ["RELOAD"]
 
 
-@pytest.mark.parametrize("name", ["web-server.ini", "database-server.yaml"])
+@pytest.mark.parametrize("name", ["web-server.ini", "database-server.yaml", "cluster.yaml"])
 def test_sample_passes_the_check_as_shipped(pooler, name):
     result = pooler.run("--check", f"etc/{name}")
     assert result.returncode == 0, result.stdout

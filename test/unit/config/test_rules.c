@@ -249,13 +249,20 @@ static void each_of_several_statements_can_be_rejected(void **state)
 
 static void the_statements_of_a_text_share_one_limit(void **state)
 {
-    const struct config *config = clean(load_rules("r = pattern=^(a+)+[bc] reject=x"));
+    const struct config *config = clean(load_rules("r = pattern=^(a{1,})+[bc] reject=x"));
     struct buffer text = {0};
     for (int i = 0; i < 1000; i++) {
         buffer_printf(&text, "aaaaaaaaaaaa;");
         if (i == 1)
             assert_match(config, "none", .text = buffer_bytes(&text));
     }
+    assert_match(config, "r", .text = buffer_bytes(&text));
+    buffer_free(&text);
+
+    for (int i = 0; i < 500000; i++)
+        buffer_append(&text, "x;", 2);
+    assert_match(config, "none", .text = buffer_bytes(&text));
+    buffer_append(&text, "x", 1);
     assert_match(config, "r", .text = buffer_bytes(&text));
     buffer_free(&text);
 }
@@ -271,6 +278,31 @@ static void the_start_of_a_statement_does_not_clear_it(void **state)
     assert_match(config, "h", .user = "h", .text = BYTES("a"), .is_partial = true);
     assert_match(config, "hinted", .user = "p", .text = BYTES("a"), .hint = BYTES("bulk"),
                  .is_partial = true);
+}
+
+/* A snapshot that has just been loaded remembers nothing, so its answer is the right one. */
+static void earlier_texts_do_not_change_an_answer(void **state)
+{
+    static const char *const patterns[] = {"13",       "[!-1]$", "\\x31", "\\cq", "(?<n>\\d)\\k<n>",
+                                           "^\\d\\d$", "a\\d",   "a\\b"};
+    unsigned seed = 1;
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        char *rules = xasprintf("u = user=u pattern=a pool=p\nr = pattern=%s pool=p", patterns[i]);
+        char texts[40][4] = {0};
+        const char *answers[COUNT_OF(texts)];
+        const struct config *seasoned = clean(load_rules(rules));
+        for (size_t j = 0; j < COUNT_OF(texts); j++) {
+            for (size_t size = 2 + pick(&seed, 2); size > 0; size--)
+                texts[j][size - 1] = "139a"[pick(&seed, 4)];
+            answers[j] =
+                match(seasoned, (struct rule_subject){j % 4 ? "v" : "u", .text = bytes_of(texts[j])});
+        }
+        for (size_t j = 0; j < COUNT_OF(texts); j++)
+            assert_match(clean(load_rules(rules)), answers[j], j % 4 ? "v" : "u", .text = bytes_of(texts[j]));
+        free(rules);
+    }
+    assert_match(clean(load_rules("r = pattern=a pool=p")), "none", .text = BYTES("b"));
+    assert_match(clean(load_rules("r = pattern=b pool=p")), "r", .text = BYTES("b"));
 }
 
 static void *hit_often(void *config)
@@ -318,6 +350,7 @@ int main(void)
         TEST(each_of_several_statements_can_be_rejected),
         TEST(the_statements_of_a_text_share_one_limit),
         TEST(the_start_of_a_statement_does_not_clear_it),
+        TEST(earlier_texts_do_not_change_an_answer),
         TEST(hits_add_up_and_follow_the_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
