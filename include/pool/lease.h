@@ -8,8 +8,7 @@
 struct lease_report {
     int inside_change; /* of its tokens, since its last report */
     int outside_change;
-    int clients;
-    int waiting;
+    struct lease_demand demand;
     int connections; /* for its own use */
 };
 
@@ -19,7 +18,7 @@ struct lease_report {
 void leases_begin(void);
 void leases_end(void);
 /* Gives up the tokens that are not needed. Returns false if there is nothing new to tell. */
-bool lease_report(struct pool *pool, struct lease_report *report);
+bool lease_report(struct pool *pool, uint64_t now, struct lease_report *report);
 /* `granted` more tokens, and how many connections the pool is to keep at most. */
 void lease_amend(struct pool *pool, int granted, int target);
 /* From any thread: a connection has gone to the new process, with its token. */

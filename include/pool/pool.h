@@ -120,20 +120,20 @@ struct pool {
     struct lease {
         int tokens;
         int target;
-        int outside; /* the rest as last reported */
-        int clients;
-        bool has_waiters;
+        int outside; /* these two as last reported */
+        struct lease_demand {
+            int clients;
+            int busy;               /* connections that have not lain idle lately */
+            uint64_t waiting_since; /* of the first waiter; 0 for none */
+        } demand;
         bool is_unreported;
     } lease; /* from the process that is taking over */
     struct cession {
         int outside;
-        int clients;
-        int waiting;
+        struct lease_demand demand;
         long long target; /* as last told, plus one */
-        int last_ceded;
-        uint64_t changed_at;
-        bool is_owed; /* the next free seat */
-    } cession;        /* to the process that was taken over */
+        bool is_owed;     /* the next free seat */
+    } cession;            /* to the process that was taken over */
     struct learnt_secret secret;
     unsigned next_host;     /* in its entry's list */
     uint64_t avoided_hosts; /* a bit for each that has failed lately */

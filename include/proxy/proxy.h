@@ -11,8 +11,10 @@ struct console_hooks {
     bool (*input)(void *context);
     void (*canceled)(void *context);
     void (*closed)(void *context);
-    /* Whether a new context would do as well, in another process. */
+    /* For a takeover: whether `save` would write all that a new context needs, which `restore` reads. */
     bool (*is_at_rest)(void *context);
+    void (*save)(void *context, struct buffer *out);
+    void (*restore)(void *context, struct bytes saved);
 };
 
 /* Before any pool exists. */

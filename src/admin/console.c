@@ -256,7 +256,9 @@ static void on_closed(void *context)
 
 static bool is_at_rest(void *context)
 {
-    return !is_waiting(context) && !extended_has_state(context) && !suspend_is_on();
+    const struct session *session = context;
+    return !is_waiting(session) && !session->awaits_sync && !suspend_is_on();
 }
 
-const struct console_hooks console_hooks = {on_opened, on_input, on_canceled, on_closed, is_at_rest};
+const struct console_hooks console_hooks = {on_opened,  on_input,      on_canceled,     on_closed,
+                                            is_at_rest, extended_save, extended_restore};

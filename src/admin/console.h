@@ -105,8 +105,9 @@ bool extended_take(struct session *session, const struct message *message);
 struct table extended_table(struct session *session);
 /* Ends the Execute whose command is done. */
 void extended_complete(struct session *session, const char *tag);
-/* Whether the client may count on a statement, a portal or a batch that is under way. */
-bool extended_has_state(const struct session *session);
+/* The statements, on their way to another process. */
+void extended_save(void *session, struct buffer *out);
+void extended_restore(void *session, struct bytes saved);
 /* A simple query ends the portals and the unnamed statement. */
 void extended_interrupt(struct session *session);
 /* NULL means all. Returns whether there was such a statement. */

@@ -21,7 +21,6 @@ struct named_request {
     char *name;
     char *text;          /* NULL for an empty query */
     const char *columns; /* NULL if it gives no rows */
-    bool bound;          /* a statement, at least once */
 
     uint64_t binary;    /* these for a portal: a bit for each column */
     uint32_t row_limit; /* of the Execute in hand */
@@ -84,14 +83,6 @@ bool extended_deallocate(struct session *session, const char *name)
     return name == NULL || statement != NULL;
 }
 
-bool extended_has_state(const struct session *session)
-{
-    /* Some drivers bind the unnamed statement only after a Sync, but none binds it again later. */
-    const struct named_request *unnamed = find(session->statements, "");
-    return session->awaits_sync ||
-           HASH_COUNT(session->statements) > (unnamed != NULL && unnamed->bound ? 1U : 0U);
-}
-
 void extended_interrupt(struct session *session)
 {
     session->awaits_sync = false;
@@ -132,21 +123,37 @@ static struct named_request *require_portal(struct session *session, const char 
     return portal;
 }
 
-static void prepare(struct session *session, const char *name, const char *text)
+/* Returns NULL, or an error message to free. */
+static char *prepare(struct session *session, const char *name, const char *text)
 {
     /* Drivers test a connection with an empty query. */
     bool empty = text[strspn(text, " \t\r\n;")] == '\0';
     struct request request = {0};
     char *problem = empty ? NULL : request_parse(&request, text);
-    if (problem != NULL) {
-        fail(session, SQLSTATE_PROTOCOL_VIOLATION, problem);
-    } else {
+    if (problem == NULL) {
         const struct named_request *statement =
             add(&session->statements, name, empty ? NULL : text, empty ? NULL : request_columns(&request));
         session->statements_size += statement_size(name, statement->text);
-        put_empty_message(session_output(session), '1');
     }
     request_free(&request);
+    return problem;
+}
+
+void extended_save(void *session, struct buffer *out)
+{
+    for (const struct named_request *each = ((struct session *)session)->statements; each != NULL;
+         each = each->hh.next) {
+        put_cstring(out, each->name);
+        put_cstring(out, each->text ? each->text : "");
+    }
+}
+
+void extended_restore(void *session, struct bytes saved)
+{
+    for (struct reader in = reader_over(saved); in.left.size > 0 && !in.failed;) {
+        const char *name = reader_cstring(&in);
+        free(prepare(session, name, reader_cstring(&in)));
+    }
 }
 
 static void take_parse(struct session *session, struct reader *reader)
@@ -158,6 +165,7 @@ static void take_parse(struct session *session, struct reader *reader)
         return;
     if (name[0] == '\0')
         extended_deallocate(session, name);
+    char *problem;
     if (parameters > 0)
         fail(session, SQLSTATE_FEATURE_NOT_SUPPORTED, xstrdup("console commands take no parameters"));
     else if (find(session->statements, name) != NULL)
@@ -165,8 +173,10 @@ static void take_parse(struct session *session, struct reader *reader)
              xasprintf("prepared statement \"%s\" already exists", name));
     else if (name[0] != '\0' && session->statements_size + statement_size(name, text) > MAX_STATEMENTS_SIZE)
         fail(session, SQLSTATE_LIMIT_EXCEEDED, xstrdup("too many prepared statements on the console"));
+    else if ((problem = prepare(session, name, text)) != NULL)
+        fail(session, SQLSTATE_PROTOCOL_VIOLATION, problem);
     else
-        prepare(session, name, text);
+        put_empty_message(session_output(session), '1');
 }
 
 /* `codes` are a Bind's result formats: none, one for all columns, or one for each. */
@@ -196,7 +206,6 @@ static void bind_portal(struct session *session, const char *name, struct named_
     if (session->skipping)
         return;
     add(&session->portals, name, statement->text, statement->columns)->binary = binary;
-    statement->bound = true;
     put_empty_message(session_output(session), '2');
 }
 

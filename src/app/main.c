@@ -31,6 +31,8 @@ static void print_help(void)
            "      --check          report every error in the configuration, and exit\n"
            "  -d, --daemon         go into the background once the sockets are bound\n"
            "  -q, --quiet          log nothing to standard error\n"
+           "  -R, --takeover       replace the running process, and keep its clients\n"
+           "      --reboot         the same\n"
            "  -u, --user=USERNAME  become this system user after reading the files\n"
            "  -v, --verbose        log more; may be repeated\n"
            "  -V, --version        show the version, and exit\n"
@@ -61,10 +63,11 @@ static struct arguments parse_arguments(int argc, char **argv)
         {"check", no_argument, NULL, 'c'},      {"daemon", no_argument, NULL, 'd'},
         {"quiet", no_argument, NULL, 'q'},      {"verbose", no_argument, NULL, 'v'},
         {"user", required_argument, NULL, 'u'}, {"version", no_argument, NULL, 'V'},
-        {"help", no_argument, NULL, 'h'},       {0},
+        {"help", no_argument, NULL, 'h'},       {"takeover", no_argument, NULL, 'R'},
+        {"reboot", no_argument, NULL, 'R'},     {0},
     };
     struct arguments arguments = {0};
-    for (int option; (option = getopt_long(argc, argv, "dqvu:Vh", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "dqRvu:Vh", options, NULL)) != -1;) {
         switch (option) {
         case 'c':
             arguments.check = true;
@@ -74,6 +77,9 @@ static struct arguments parse_arguments(int argc, char **argv)
             break;
         case 'q':
             arguments.control.quiet = true;
+            break;
+        case 'R':
+            arguments.control.takeover = true;
             break;
         case 'v':
             arguments.control.verbose++;

@@ -4,6 +4,9 @@
 
 #include "pool/pool.h"
 
+/* Between two claims of a pool that is refused. */
+#define BUDGET_RETRY_PAUSE MILLISECONDS(50)
+
 enum claim {
     CLAIM_SPARE,   /* takes only room that is free */
     CLAIM_NEEDED,  /* a refusal asks another pool to give way */

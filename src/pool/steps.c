@@ -11,7 +11,6 @@
 /* And this long for a connection that the pooler is itself using, before another is opened. */
 #define PATIENCE_WITH_ERRANDS MILLISECONDS(100)
 #define PROMOTION_CHECK_INTERVAL SECONDS(1)
-#define BUDGET_RETRY_PAUSE MILLISECONDS(50)
 /* A connection used this recently is replaced when it expires. */
 #define RECENT_USE SECONDS(10)
 /* Moving a connection costs more than a query, so in a long queue a lane's own waiter may go before one

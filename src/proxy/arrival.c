@@ -22,7 +22,7 @@ struct arrival {
     struct pool *pool; /* held; NULL for the console */
     struct client_ref client;
     struct bytes output;
-    struct reader server; /* its passport */
+    struct reader rest; /* of the offer: a server's passport, or what the console has saved */
     bool is_accepted;
     bool is_released;
     struct buffer earlier_notifications;
@@ -86,11 +86,11 @@ static void start_server(struct arrival *arrival, struct client *client)
     server->client = client;
     if (client != NULL)
         client->server = server;
-    passport_read_server(&arrival->server, server);
+    passport_read_server(&arrival->rest, server);
     seat_enter(&server->seat, SEAT_ACTIVE);
     if (server->pins != 0)
         link_note_pins(server);
-    if (!reader_finished(&arrival->server) || (client == NULL && arrival->cargo != CARGO_SERVER)) {
+    if (!reader_finished(&arrival->rest) || (client == NULL && arrival->cargo != CARGO_SERVER)) {
         server_close(server, "its hand-over is incomplete");
     } else if (client != NULL && client->replication != REPLICATION_NONE) {
         client->state = CLIENT_TUNNEL;
@@ -114,10 +114,12 @@ static void start(struct arrival *arrival, struct client *client)
         buffer_append_bytes(client_output(client), buffer_bytes(&arrival->earlier_notifications));
         subscriptions_end_move(client);
     }
-    if (has_server(arrival))
+    if (has_server(arrival)) {
         start_server(arrival, client);
-    else if (client != NULL && arrival->pool == NULL)
+    } else if (client != NULL && arrival->pool == NULL) {
         login_open_console(client);
+        console->restore(client->login->console, arrival->rest.left);
+    }
     forget(arrival);
     if (client != NULL)
         login_resume(client);
@@ -185,7 +187,7 @@ static void take_offer(struct letter *letter)
     bool is_usable = !in.failed && (arrival->pool != NULL || is_for_console(arrival->cargo)) &&
                      letter_has_fds(letter, 1U + (arrival->cargo == CARGO_CLIENT_AND_SERVER)) &&
                      (arrival->cargo == CARGO_SERVER || admit_client(arrival, &in));
-    arrival->server = in;
+    arrival->rest = in;
     if (is_usable) {
         advance(arrival);
     } else {

@@ -129,14 +129,18 @@ static bool offer(struct departure *departure, struct client *client, struct ser
     }
     struct buffer *out = &letter->body;
     put_byte(out, cargo_of(client, server));
-    if (server != NULL || client->lane != NULL)
-        transfer_put_pool(out, server ? server_pool(server) : client_home(client));
+    if (server != NULL)
+        transfer_put_pool(out, server_pool(server));
+    else if (client != NULL && client->lane != NULL)
+        transfer_put_pool(out, client_home(client));
     if (client != NULL) {
         passport_put_client(out, client, buffer_bytes(&departure->output));
         put_u64(out, subscriptions_fence(client));
     }
     if (server != NULL)
         passport_put_server(out, server);
+    else if (client != NULL && client->lane == NULL)
+        console->save(client->login->console, out);
     departure->is_offered = true;
     post(letter);
     return true;

@@ -173,7 +173,7 @@ struct pool *transfer_find_named_pool(struct reader *in)
 
 void transfer_put_pool(struct buffer *out, struct pool *pool)
 {
-    struct learnt_secret learnt = pool_secret(pool->home);
+    struct learnt_secret learnt = pool_secret(pool);
     transfer_put_pool_name(out, pool);
     put_optional(out, learnt.text);
     put_u64(out, learnt.at);
@@ -192,7 +192,7 @@ struct pool *transfer_find_pool(struct reader *in)
     read_client_key(in);
     read_client_key(in);
     if (pool != NULL && !in->failed && learnt.text != NULL)
-        pool_learn_secret(pool->home, &learnt);
+        pool_learn_secret(pool, &learnt);
     return pool;
 }
 

@@ -64,6 +64,25 @@ static void apply_drains(struct reader *in)
         clusters_set_drained(name, (int)reader_u32(in), true);
 }
 
+void put_lease_report(struct buffer *out, const struct lease_report *report)
+{
+    put_u32(out, (uint32_t)report->inside_change);
+    put_u32(out, (uint32_t)report->outside_change);
+    put_u32(out, (uint32_t)report->demand.clients);
+    put_u32(out, (uint32_t)report->demand.busy);
+    put_u64(out, report->demand.waiting_since);
+}
+
+struct lease_report read_lease_report(struct reader *in)
+{
+    struct lease_report report = {.inside_change = (int32_t)reader_u32(in)};
+    report.outside_change = (int32_t)reader_u32(in);
+    report.demand.clients = (int32_t)reader_u32(in);
+    report.demand.busy = (int32_t)reader_u32(in);
+    report.demand.waiting_since = reader_u64(in);
+    return report;
+}
+
 static void put_state(struct buffer *out)
 {
     clusters_each_drained(put_drain, out);

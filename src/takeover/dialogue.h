@@ -3,6 +3,7 @@
 
 #include "conduit.h"
 #include "net/address.h"
+#include "pool/lease.h"
 #include "takeover/takeover.h"
 
 enum {
@@ -10,7 +11,7 @@ enum {
     LETTER_REFUSAL = 'E',  /* the reason */
     LETTER_WELCOME = 'H',  /* the version as its token; its pid, the constants, and the meeting point */
     LETTER_LISTENER = 'L', /* one, or none after the last */
-    LETTER_HTTP = 'W',     /* a socket of http_listen's; they come before the listeners */
+    LETTER_HTTP = 'h',     /* a socket of http_listen's; they come before the listeners */
     LETTER_LEASE = 'l',    /* a pool and its report */
     LETTER_BEGIN = 'B',    /* every pool has been reported, and is held to its lease */
     LETTER_GIVEN_UP = 'G', /* it has heard nothing for too long, and carries on */
@@ -39,6 +40,9 @@ struct endpoint meeting_point(const struct config_settings *settings);
 struct address peer_of(int fd);
 /* How long until the pools are looked at again. */
 uint64_t lease_interval(void);
+
+void put_lease_report(struct buffer *out, const struct lease_report *report);
+struct lease_report read_lease_report(struct reader *in);
 
 /* What has been paused and disabled, and the shutdown. */
 struct letter *state_letter(void);

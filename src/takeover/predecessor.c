@@ -8,12 +8,9 @@
 #include "net/http_sockets.h"
 #include "net/listener.h"
 #include "net/socket.h"
-#include "pool/lease.h"
 #include "wire/writer.h"
 
 #define SIGN_OF_LIFE_INTERVAL MILLISECONDS(50)
-/* Clients are better off in the old process until this one knows where the primary is, but not for ever. */
-#define MONITOR_PATIENCE SECONDS(3)
 
 /* A pool that the old process has reported. It is held until that is gone. */
 struct shared_pool {
@@ -26,9 +23,7 @@ static struct {
     int pid;
     struct shared_pool *pools;
     struct alarm review;
-    uint64_t told_at;
-    uint64_t begun_at;
-    bool is_serving;
+    uint64_t told_at; /* 0 until the loop runs */
 } old;
 
 int takeover_predecessor(void)
@@ -69,27 +64,12 @@ static void review_pool(struct pool *pool)
     buffer_free(&name);
 }
 
-static bool knows_the_hosts(void)
-{
-    for (const struct shared_pool *each = old.pools; each != NULL; each = each->hh.next) {
-        const struct cluster *cluster = each->pool->key.database->cluster;
-        for (size_t i = 0; cluster != NULL && cluster->follows_roles && i < cluster->host_count; i++) {
-            if (cluster->hosts[i].role == HOST_UNKNOWN)
-                return false;
-        }
-    }
-    return true;
-}
-
 static void on_review(struct alarm *alarm)
 {
     for (const struct shared_pool *each = old.pools; each != NULL; each = each->hh.next)
         review_pool(each->pool);
-    if (!old.is_serving &&
-        (knows_the_hosts() || clock_since(worker_now(), old.begun_at) >= MONITOR_PATIENCE)) {
-        old.is_serving = true;
+    if (old.told_at == 0)
         send_letter(letter_new(LETTER_SERVING, 0));
-    }
     if (clock_since(worker_now(), old.told_at) >= SIGN_OF_LIFE_INTERVAL) {
         old.told_at = worker_now();
         send_letter(state_letter());
@@ -101,14 +81,11 @@ static void take_lease(const struct letter *letter)
 {
     struct reader in = reader_over(buffer_bytes(&letter->body));
     struct pool *pool = transfer_find_pool(&in);
-    struct lease_report report;
-    int *fields[] = {&report.inside_change, &report.outside_change, &report.clients, &report.waiting};
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        *fields[i] = (int32_t)reader_u32(&in);
+    struct lease_report report = read_lease_report(&in);
     /* This process has no such database, so no limit to share, and takes none of its clients. */
     if (pool == NULL) {
-        amend(transfer_pool_name(buffer_bytes(&letter->body)), report.waiting > 0,
-              report.clients > 0 ? INT_MAX : 0);
+        amend(transfer_pool_name(buffer_bytes(&letter->body)), report.demand.waiting_since != 0,
+              report.demand.clients > 0 ? INT_MAX : 0);
         return;
     }
     struct shared_pool *shared;
@@ -271,9 +248,10 @@ bool takeover_begin(void)
             take_lease(letter);
         letter_free(letter);
     }
+    /* The pools may have added databases from the fallback entry. */
+    clusters_await_first_round();
     log_write(LEVEL_LOG, "takeover: taking over from pid %d", old.pid);
     registry.has_predecessor = true;
-    old.begun_at = clock_read();
     arrivals_begin(send_letter, pass_cancel);
     conduit_watch(old.conduit, &events);
     alarm_init(&old.review, on_review);

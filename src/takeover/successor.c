@@ -7,7 +7,6 @@
 #include "dialogue.h"
 #include "net/http_sockets.h"
 #include "net/listener.h"
-#include "pool/lease.h"
 #include "proxy/client.h"
 #include "wire/writer.h"
 
@@ -87,15 +86,13 @@ static bool report_leases(void)
     bool is_in_use = false;
     for (struct pool *pool = NULL; (pool = next_pool(pool)) != NULL;) {
         struct lease_report report;
-        bool is_news = lease_report(pool, &report);
-        is_in_use |= report.clients > 0 || report.connections > 0;
+        bool is_news = lease_report(pool, worker_now(), &report);
+        is_in_use |= report.demand.clients > 0 || report.connections > 0;
         if (!is_news)
             continue;
         struct letter *letter = letter_new(LETTER_LEASE, 0);
         transfer_put_pool(&letter->body, pool);
-        int fields[] = {report.inside_change, report.outside_change, report.clients, report.waiting};
-        for (size_t i = 0; i < COUNT_OF(fields); i++)
-            put_u32(&letter->body, (uint32_t)fields[i]);
+        put_lease_report(&letter->body, &report);
         send_letter(letter);
     }
     return is_in_use;
