@@ -11,9 +11,10 @@ enum {
 static const struct panel {
     const char *topic;
     const char *title;
-    const char *if_empty;
+    const char *if_empty; /* NULL hides the panel then */
 } panels[] = {
-    {"DATABASES", "Databases", "There are no databases."},
+    {"HOSTS", "Hosts"},
+    {"RULES", "Rules"},
 };
 
 static json_t *columns_json(const char *columns)
@@ -51,7 +52,7 @@ static json_t *panel_json(const struct panel *panel)
             json_array_append_new(rows, row_json(message_body(&row)));
     }
     buffer_free(&written);
-    return json_pack("{s:s, s:s, s:s, s:o, s:o, s:i}", "topic", panel->topic, "title", panel->title,
+    return json_pack("{s:s, s:s, s:s?, s:o, s:o, s:i}", "topic", panel->topic, "title", panel->title,
                      "if_empty", panel->if_empty, "columns", columns_json(topic->columns), "rows", rows,
                      "row_count", count);
 }

@@ -124,7 +124,10 @@ static void survey_secrets(struct config *config, const struct user_list *list)
 
 const char *user_list_path(const struct config_settings *settings)
 {
-    return settings->auth_type != AUTH_ANY && settings->auth_type != AUTH_PAM ? settings->auth_file : NULL;
+    /* The web page asks for a password even where the console does not. */
+    bool is_unused =
+        settings->auth_type == AUTH_PAM || (settings->auth_type == AUTH_ANY && settings->http_listen == NULL);
+    return is_unused ? NULL : settings->auth_file;
 }
 
 void user_list_read(const struct builder *builder, enum config_auth_file need)
