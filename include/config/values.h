@@ -75,6 +75,7 @@ struct name_list {
 #define CONFIG_TYPE_COUNT int
 #define CONFIG_TYPE_FILE_MODE int
 #define CONFIG_TYPE_DURATION uint64_t /* microseconds */
+#define CONFIG_TYPE_SIZE uint64_t     /* bytes */
 #define CONFIG_TYPE_TEXT char *       /* NULL when empty, like the next four */
 #define CONFIG_TYPE_SQL char *
 #define CONFIG_TYPE_HOST char *
@@ -91,6 +92,8 @@ struct name_list {
 #define CONFIG_TYPE_CONSISTENCY enum read_consistency
 #define CONFIG_TYPE_BUDGET struct connection_budget
 
+/* In microseconds, from seconds or a number with one of PostgreSQL's units. NAN if it is neither. */
+double duration_of(const char *text);
 const char *pool_mode_name(enum pool_mode mode);
 const char *auth_type_name(enum auth_type type);
 const char *sslmode_name(enum sslmode mode);

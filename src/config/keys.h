@@ -9,6 +9,7 @@ enum value_type {
     TYPE_COUNT,
     TYPE_FILE_MODE,
     TYPE_DURATION,
+    TYPE_SIZE,
     TYPE_TEXT,
     TYPE_SQL,
     TYPE_HOST,

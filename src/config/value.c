@@ -142,6 +142,10 @@ char *value_describe(const struct key *key)
         return xstrdup("an octal mode with its leading 0");
     case TYPE_DURATION:
         return describe_range(key, "seconds");
+    case TYPE_SIZE:
+        return key->most < INT_MAX
+                   ? xasprintf("bytes, or a number with kB or MB, up to %d MB", key->most >> 20)
+                   : xstrdup("bytes, or a number with kB, MB or GB");
     case TYPE_LIST:
         return xstrdup("a list");
     case TYPE_PHRASES:
@@ -253,21 +257,54 @@ static double microseconds_in(const char *unit)
     return 0;
 }
 
-static bool parse_duration(const struct key *key, uint64_t *field, struct place place, const char *text)
+double duration_of(const char *text)
 {
     char *end;
     double number = strtod(text, &end);
     bool is_decimal = end != text && end <= text + strspn(text, BLANKS "0123456789.eE+-");
     double unit = microseconds_in(skip_blanks(end));
     if (!is_decimal || unit == 0)
-        return refuse(key, place, text, ", as in 30 or 0.5, or a number with us, ms, s, min, h or d");
+        return NAN;
     /* Decades are as good as for ever. */
-    double microseconds = isfinite(number) ? fmin(number * unit, INT_MAX * 1e6) : number;
+    return isfinite(number) ? fmin(number * unit, INT_MAX * 1e6) : number;
+}
+
+static bool parse_duration(const struct key *key, uint64_t *field, struct place place, const char *text)
+{
+    double microseconds = duration_of(text);
+    if (isnan(microseconds))
+        return refuse(key, place, text, ", as in 30 or 0.5, or a number with us, ms, s, min, h or d");
     if (!in_range(key, place, text, microseconds / 1e6))
         return false;
     /* A tiny timeout must not round to 0, which turns it off. */
     *field = microseconds > 0 && microseconds < 1 ? 1 : (uint64_t)llround(microseconds);
     return true;
+}
+
+/* Each is 1024 of the one before, as in PostgreSQL. */
+static const char *const size_units[] = {"", "kB", "MB", "GB"};
+
+static bool parse_size(const struct key *key, uint64_t *field, struct place place, const char *text)
+{
+    char *end;
+    long long number = strtoll(text, &end, 10);
+    long long most = key->most < INT_MAX ? key->most : LLONG_MAX / 2;
+    for (unsigned i = 0; i < COUNT_OF(size_units) && end != text && number >= 0; i++) {
+        if (strcasecmp(skip_blanks(end), size_units[i]) == 0 && number <= most >> 10 * i) {
+            *field = (uint64_t)number << 10 * i;
+            return true;
+        }
+    }
+    return refuse(key, place, text, "");
+}
+
+static const char *format_size(uint64_t size, char scratch[VALUE_SCRATCH_SIZE])
+{
+    size_t unit = 0;
+    for (; size > 0 && size % 1024 == 0 && unit + 1 < COUNT_OF(size_units); unit++)
+        size /= 1024;
+    snprintf(scratch, VALUE_SCRATCH_SIZE, "%llu%s", (unsigned long long)size, size_units[unit]);
+    return scratch;
 }
 
 static bool parse_choice(const struct key *key, int *field, struct place place, const char *text)
@@ -334,6 +371,8 @@ bool value_parse(const struct key *key, void *field, struct place place, const c
         return parse_bool(key, field, place, text);
     case TYPE_DURATION:
         return parse_duration(key, field, place, text);
+    case TYPE_SIZE:
+        return parse_size(key, field, place, text);
     case TYPE_LIST:
     case TYPE_PHRASES:
         return parse_list(key, field, place, text);
@@ -365,6 +404,8 @@ const char *value_format(const struct key *key, const void *field, char scratch[
     case TYPE_LIST:
     case TYPE_PHRASES:
         return ((const struct name_list *)field)->text;
+    case TYPE_SIZE:
+        return format_size(*(const uint64_t *)field, scratch);
     case TYPE_BUDGET:
         return format_budget(field, scratch);
     default:
@@ -379,7 +420,7 @@ static size_t scalar_size(const struct key *key)
         return sizeof(bool);
     if (key->type == TYPE_BUDGET)
         return sizeof(struct connection_budget);
-    return key->type == TYPE_DURATION ? sizeof(uint64_t) : sizeof(int);
+    return key->type == TYPE_DURATION || key->type == TYPE_SIZE ? sizeof(uint64_t) : sizeof(int);
 }
 
 bool value_equal(const struct key *key, const void *a, const void *b)
