@@ -36,6 +36,8 @@ const struct settings *settings_merge(const struct settings *base, const struct 
 
 /* Equal, but perhaps for application_name. */
 bool settings_alike(const struct settings *a, const struct settings *b);
+/* What that compares. */
+struct bytes settings_likeness(const struct settings *settings);
 /* Differs between sets under which a statement's text can mean different things. */
 uint64_t settings_parse_context(const struct settings *settings);
 /* It is part of that context. */

@@ -95,6 +95,7 @@ struct sql_shape {
     enum sql_form form;
     uint8_t modes;
     bool has_time_literal; /* 'now', 'today' and the like, which freeze at Parse */
+    bool has_comment;
 };
 
 /* The quick pass, run on every statement. It allocates nothing. */

@@ -86,10 +86,14 @@ const char *settings_spelling(const struct settings *settings, const char *name)
     return find_setting(settings, name).name;
 }
 
+struct bytes settings_likeness(const struct settings *settings)
+{
+    return (struct bytes){entries_of(settings), summary_of(settings).alike_size};
+}
+
 bool settings_alike(const struct settings *a, const struct settings *b)
 {
-    return a == b || bytes_equal((struct bytes){entries_of(a), summary_of(a).alike_size},
-                                 (struct bytes){entries_of(b), summary_of(b).alike_size});
+    return a == b || bytes_equal(settings_likeness(a), settings_likeness(b));
 }
 
 uint64_t settings_parse_context(const struct settings *settings)

@@ -32,6 +32,7 @@ static struct interned *assemble(struct bytes text, struct bytes types, struct s
     statement->shape.form = shape.form;
     statement->shape.modes = shape.modes;
     statement->shape.has_time_literal = shape.has_time_literal;
+    statement->shape.has_comment = shape.has_comment;
     statement->row_shape = row_shape;
     statement->text_size = (uint32_t)text.size;
     statement->definition_size = (uint32_t)size;

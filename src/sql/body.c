@@ -46,7 +46,7 @@ static bool run_is(struct bytes run, const char *word)
 /* Looks through text that may hold SQL, under any depth of quoting. */
 static void judge_loose_text(struct judge *judge, struct bytes text)
 {
-    bool after_set = false;
+    bool after_set = false, after_ddl = false;
     while (text.size > 0) {
         struct bytes run = take_run(&text);
         if (after_set && is_custom_name(run)) {
@@ -54,7 +54,11 @@ static void judge_loose_text(struct judge *judge, struct bytes text)
             judge_assignment(judge, run, SCOPE_SESSION);
             judge->effects = effects;
         }
-        if (judge->runs_dynamic_sql && (run_is(run, "create") || run_is(run, "alter") || run_is(run, "drop")))
+        if (run_is(run, "grant") || run_is(run, "revoke") ||
+            (after_ddl && (run_is(run, "role") || run_is(run, "user") || run_is(run, "group"))))
+            judge->traits |= SQL_REDEFINES_SERVER;
+        after_ddl = run_is(run, "create") || run_is(run, "alter") || run_is(run, "drop");
+        if (judge->runs_dynamic_sql && after_ddl)
             judge->effects |= SQL_CHANGES_CATALOG;
         after_set = run_is(run, "set") || run_is(run, "set_config") || run_is(run, "pg_catalog.set_config") ||
                     (after_set && run_is(run, "session"));

@@ -154,6 +154,57 @@ static const struct listed libraries[] = {
     {"refint/*", SQL_ANYTHING},
 };
 
+/* Whatever is missing here, and is not immutable, is unsteady. */
+static const char *const steady_functions[] = {
+    "array_to_*",
+    "concat*",
+    "convert*",
+    "current_database",
+    "current_schema*",
+    "current_setting",
+    "current_user",
+    "date",
+    "date_*",
+    "enum_*",
+    "extract",
+    "format",
+    "generate_series",
+    "get_current_ts_config",
+    "has_*",
+    "in_range",
+    "json*",
+    "length",
+    "make_timestamptz",
+    "money",
+    "numeric",
+    "overlaps",
+    "pg_column_size",
+    "pg_has_role",
+    "pg_typeof",
+    "phraseto_tsquery",
+    "plainto_tsquery",
+    "quote_*",
+    "row_security_active",
+    "row_to_json",
+    "session_user",
+    "time",
+    "timestamp*",
+    "timezone",
+    "to_char",
+    "to_date",
+    "to_json*",
+    "to_number",
+    "to_timestamp",
+    "to_tsquery",
+    "to_tsvector",
+    "ts_headline",
+    "websearch_to_tsquery",
+    "xml",
+    "xml_is_well_formed",
+};
+
+static const char *const steady_libraries[] = {"pg_trgm", "unaccent", "citext", "hstore", "ltree", "_int"};
+
 static bool matches(const char *pattern, const char *name)
 {
     for (; *pattern == *name; pattern++, name++)
@@ -178,10 +229,32 @@ bool builtin_effects(const char *name, uint32_t *effects)
     return look_up(functions, COUNT_OF(functions), name, effects);
 }
 
-uint32_t library_effects(const char *library, const char *symbol)
+static bool matches_any(const char *const *patterns, size_t count, const char *name)
+{
+    while (count > 0 && !matches(patterns[count - 1], name))
+        count--;
+    return count > 0;
+}
+
+bool builtin_is_steady(const char *name)
+{
+    return matches_any(steady_functions, COUNT_OF(steady_functions), name);
+}
+
+static const char *without_directory(const char *library)
 {
     const char *slash = strrchr(library, '/');
-    char *name = xasprintf("%s/%s", slash ? slash + 1 : library, symbol);
+    return slash ? slash + 1 : library;
+}
+
+bool library_is_steady(const char *library)
+{
+    return matches_any(steady_libraries, COUNT_OF(steady_libraries), without_directory(library));
+}
+
+uint32_t library_effects(const char *library, const char *symbol)
+{
+    char *name = xasprintf("%s/%s", without_directory(library), symbol);
     uint32_t effects = SQL_WRITES | SQL_OPAQUE;
     look_up(libraries, COUNT_OF(libraries), name, &effects);
     free(name);

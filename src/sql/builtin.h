@@ -8,6 +8,10 @@ bool builtin_effects(const char *name, uint32_t *effects);
 /* For a function in C that is not immutable. `library` and `symbol` are pg_proc's probin and prosrc. */
 uint32_t library_effects(const char *library, const char *symbol);
 
+/* Whether a function that is not immutable depends on nothing but its arguments, settings and definitions. */
+bool builtin_is_steady(const char *name);
+bool library_is_steady(const char *library);
+
 /* Whether the setting's value on a shared connection may not be the client's. Any case is allowed. */
 bool setting_is_backend_bound(struct bytes name);
 

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "graph.h"
+#include "map.h"
 
 struct reachable_setting {
     struct reachable_setting *next;
@@ -22,14 +22,21 @@ struct risky_name {
 struct sql_catalog {
     atomic_uint references; /* the rest is fixed before the catalog is shared */
     struct risky_name *names;
+    struct map *map;
     bool has_non_ascii;
 };
 
-struct sql_catalog *catalog_new(void)
+struct sql_catalog *catalog_new(struct map *map)
 {
     struct sql_catalog *catalog = xcalloc(1, sizeof *catalog);
     atomic_init(&catalog->references, 1);
+    catalog->map = map;
     return catalog;
+}
+
+const struct map *catalog_map(const struct sql_catalog *catalog)
+{
+    return catalog->map;
 }
 
 static struct risky_name *find(const struct sql_catalog *catalog, const char *name)
@@ -107,5 +114,6 @@ void sql_catalog_unref(struct sql_catalog *catalog)
         free_name(entry);
         entry = next;
     }
+    map_free(catalog->map);
     free(catalog);
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "builtin.h"
-#include "graph.h"
+#include "map.h"
 #include "sql/catalog.h"
 
 enum {
@@ -80,6 +80,29 @@ static void add_builtin(struct graph *graph, const struct row *row, struct port 
     graph_link(graph, symbol, port, EDGE_UNION);
 }
 
+/* A built-in that is not immutable. `text` is its symbol. A column called age is common, and age(x) on a
+ * whole row is not. */
+static void add_changeable(struct graph *graph, const struct row *row, struct port port)
+{
+    if (builtin_is_steady(row->name))
+        return;
+    unsigned as_field = row->other > 1 && strcmp(row->name, "age") != 0 ? FACET_FIELD : 0;
+    const struct port ports[] = {port,
+                                 name_port(graph, row->name, FACET_CALL | as_field),
+                                 {graph_named(graph, NODE_SYMBOL, row->text), FACET_CALL}};
+    for (size_t i = 0; i < COUNT_OF(ports); i++)
+        map_add_traits(graph_map(graph), ports[i], SQL_UNSTEADY);
+}
+
+/* A sequence or a system catalog, which changes without a write that names it. */
+static void add_restless(struct graph *graph, const struct row *row, struct port port)
+{
+    graph_link(graph, name_port(graph, row->name, FACET_ALL), port, EDGE_PARALLEL);
+    map_add_traits(graph_map(graph), with_facets(port, FACET_USE), SQL_UNSTEADY);
+    map_add_traits(graph_map(graph), with_facets(port, STORES | FACET_DELETE),
+                   SQL_REDEFINES | SQL_REDEFINES_SERVER);
+}
+
 /* It takes a type by number or by name, and runs that type's checks. */
 static void add_type_input(struct graph *graph, const struct row *row, struct port port)
 {
@@ -147,6 +170,8 @@ static void add_source(struct graph *graph, const struct row *row, struct port p
 static void add_library(struct graph *graph, const struct row *row, struct port port)
 {
     add_effects(graph, port, library_effects(row->name, row->text));
+    if (!library_is_steady(row->name))
+        map_add_traits(graph_map(graph), port, SQL_UNSTEADY);
 }
 
 static void add_alias(struct graph *graph, const struct row *row, struct port port)
@@ -218,6 +243,12 @@ static void add_system_view(struct graph *graph, const struct row *row, struct p
     add_effects(graph, port, SQL_BACKEND_BOUND);
 }
 
+static void add_child(struct graph *graph, const struct row *row, struct port port)
+{
+    add_parallel_link(graph, row, port);
+    map_join(graph_map(graph), port.node, other_port(graph, row).node);
+}
+
 /* `other` is the child. An update can move a row between partitions, and a partition checks its parent's key.
  */
 static void add_partition(struct graph *graph, const struct row *row, struct port port)
@@ -267,6 +298,7 @@ static const struct row_kind kinds[] = {
     {"operator", name_operator, NODE_OPERATOR, FACET_CALL, NODE_FUNCTION, FACET_CALL},
     {"function", name_function, NODE_FUNCTION, FACET_CALL, NODE_FUNCTION, 0},
     {"builtin", add_builtin, NODE_FUNCTION, FACET_CALL, NODE_FUNCTION, 0},
+    {"changeable", add_changeable, NODE_FUNCTION, FACET_CALL, NODE_FUNCTION, 0},
     {"type input", add_type_input, NODE_FUNCTION, FACET_CALL, NODE_FUNCTION, 0},
     {"source", add_source, NODE_FUNCTION, FACET_CALL, NODE_FUNCTION, 0},
     {"library", add_library, NODE_FUNCTION, FACET_CALL, NODE_FUNCTION, 0},
@@ -276,13 +308,14 @@ static const struct row_kind kinds[] = {
     {"aggregate", add_link, NODE_FUNCTION, FACET_CALL, NODE_FUNCTION, FACET_CALL},
     {"view", add_view, NODE_RELATION, FACET_USE, NODE_RELATION, 0},
     {"system view", add_system_view, NODE_RELATION, FACET_USE, NODE_RELATION, 0},
+    {"restless", add_restless, NODE_RELATION, FACET_ALL, NODE_RELATION, 0},
     {"primary only", add_primary_only, NODE_RELATION, FACET_USE, NODE_RELATION, 0},
     {"tree", add_tree, NODE_RELATION, SPELLED, NODE_RELATION, 0},
     {"check", add_check, NODE_RELATION, SPELLED, NODE_RELATION, 0},
     {"runs", add_link, NODE_RELATION, SPELLED, NODE_FUNCTION, FACET_CALL},
     {"column", add_column, NODE_RELATION, FITS, NODE_TYPE, FACET_COERCE},
     {"identity", add_identity, NODE_RELATION, FACET_DEFAULT, NODE_RELATION, 0},
-    {"child", add_parallel_link, NODE_RELATION, FACET_USE | WRITES, NODE_RELATION, 0},
+    {"child", add_child, NODE_RELATION, FACET_USE | WRITES, NODE_RELATION, 0},
     {"partition", add_partition, NODE_RELATION, FACET_UPDATE, NODE_RELATION, FACET_INSERT | FACET_DELETE},
     {"foreign key", add_foreign_key, NODE_RELATION, FACET_TRUNCATE, NODE_RELATION, FACET_TRUNCATE},
     {"domain", add_parallel_link, NODE_TYPE, VALUES | FACET_DEFAULT, NODE_TYPE, 0},

@@ -19,6 +19,11 @@ const char sql_catalog_query[] =
     "  THEN 'type input'"
     "  ELSE 'builtin' END, oid, callable::oid, proname::text,"
     "  CASE WHEN oid < 16384 THEN provolatile::text || prosrc END FROM function"
+    /* Operators, and what reads and writes values, depend on settings at most. */
+    " UNION ALL SELECT 'changeable', oid, CASE WHEN pronargs > 0 AND pronargs - pronargdefaults <= 1"
+    "  THEN 2 ELSE 1 END::oid, proname::text, prosrc FROM pg_proc WHERE oid < 16384 AND provolatile <> 'i'"
+    "  AND NOT ARRAY['cstring', 'internal']::regtype[]::oid[] && (proargtypes::oid[] || prorettype)"
+    "  AND oid NOT IN (SELECT oprcode::oid FROM pg_operator WHERE oid < 16384)"
     " UNION ALL SELECT CASE lanname WHEN 'c' THEN 'library' WHEN 'internal' THEN 'alias' ELSE 'source' END,"
     "  f.oid, 0, CASE lanname WHEN 'c' THEN probin ELSE lanname::text END, prosrc"
     "  FROM function f JOIN pg_language l ON l.oid = prolang"
@@ -44,6 +49,10 @@ const char sql_catalog_query[] =
     /* A standby's copy of a sequence is ahead by what the primary has logged in advance. */
     " UNION ALL SELECT 'primary only', oid, 0, NULL, NULL FROM pg_class"
     "  WHERE relkind IN ('r', 'S') AND (relpersistence = 'u' OR (relkind = 'S' AND relpersistence = 'p'))"
+    " UNION ALL SELECT 'restless', oid, 0, relname::text, NULL FROM pg_class WHERE relkind = 'S'"
+    "  OR (oid < 16384 AND relkind IN ('r', 'v') AND relnamespace = 'pg_catalog'::regnamespace)"
+    " UNION ALL SELECT 'restless', oid, 0, nspname::text, NULL FROM pg_namespace"
+    "  WHERE nspname = 'information_schema'"
     " UNION ALL SELECT 'system view', oid, 0, NULL, NULL FROM pg_class"
     "  WHERE relkind = 'v' AND oid < 16384 AND relnamespace = 'pg_catalog'::regnamespace AND relname NOT IN ("
     "  'pg_tables', 'pg_views', 'pg_matviews', 'pg_indexes', 'pg_rules', 'pg_policies', 'pg_roles',"

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "map.h"
+
 enum {
     NO_EDGE = UINT32_MAX,
     SETTINGS_PER_ROUND = 32,
@@ -31,6 +33,7 @@ struct setter {
 };
 
 struct graph {
+    struct map *map;
     struct node *by_key;
     struct node **nodes;
     struct edge *edges;
@@ -42,7 +45,14 @@ struct graph {
 
 struct graph *graph_new(void)
 {
-    return xcalloc(1, sizeof(struct graph));
+    struct graph *graph = xcalloc(1, sizeof *graph);
+    graph->map = map_new();
+    return graph;
+}
+
+struct map *graph_map(const struct graph *graph)
+{
+    return graph->map;
 }
 
 void graph_free(struct graph *graph)
@@ -74,6 +84,7 @@ static struct node *find_node(struct graph *graph, enum node_class class, struct
     HASH_ADD_KEYPTR(hh, graph->by_key, node->key, id.size + 1, node);
     graph->nodes = array_grown(graph->nodes, graph->node_count, sizeof(struct node *));
     graph->nodes[graph->node_count++] = node;
+    map_add_node(graph->map, class, id);
     return node;
 }
 
@@ -93,9 +104,12 @@ void graph_link(struct graph *graph, struct port from, struct port to, enum edge
     /* A body that uses a name again and again needs one edge. */
     struct edge *last = end->last_edge_in != NO_EDGE ? &graph->edges[end->last_edge_in] : NULL;
     if (last && last->from == from.node && last->from_facets == from.facets && last->kind == kind) {
+        if (to.facets & ~last->to_facets)
+            map_add_edge(graph->map, from, to, kind);
         last->to_facets |= to.facets;
         return;
     }
+    map_add_edge(graph->map, from, to, kind);
     graph->edges = array_grown(graph->edges, graph->edge_count, sizeof *graph->edges);
     graph->edges[graph->edge_count] =
         (struct edge){from.node, end->last_edge_in, (uint16_t)from.facets, (uint16_t)to.facets, kind};
@@ -132,6 +146,7 @@ void graph_record(struct port_judge *judge)
 {
     struct graph *graph = judge->graph;
     add_bits(graph->nodes[judge->port.node], judge->port.facets, judge->judge.effects);
+    map_add_traits(graph->map, judge->port, judge->judge.traits);
     uint32_t count;
     char **settings = judge_take_settings(&judge->judge, &count);
     for (uint32_t i = 0; i < count; i++) {
@@ -232,7 +247,8 @@ static int compare_setters(const void *a, const void *b)
 
 struct sql_catalog *graph_solve(struct graph *graph)
 {
-    struct sql_catalog *catalog = catalog_new();
+    map_finish(graph->map);
+    struct sql_catalog *catalog = catalog_new(graph->map);
     propagate(graph, true);
     for (uint32_t i = 0; i < graph->node_count; i++)
         if (graph->nodes[i]->key[0] == NODE_NAME && has_bits(graph->nodes[i]))

@@ -19,6 +19,7 @@ enum {
 };
 
 struct graph;
+struct map;
 
 /* Some facets of one node. */
 struct port {
@@ -34,6 +35,9 @@ enum edge_kind {
 
 struct graph *graph_new(void);
 void graph_free(struct graph *graph);
+
+/* Its copy for tracing footprints, which graph_solve hands to the catalog. */
+struct map *graph_map(const struct graph *graph);
 
 /* These create the node at first use. */
 uint32_t graph_object(struct graph *graph, enum node_class class, uint32_t oid);
@@ -62,7 +66,8 @@ void judge_tree(struct port_judge *judge, const char *tree, unsigned view_facets
 
 /* catalog.c */
 
-struct sql_catalog *catalog_new(void);
+struct sql_catalog *catalog_new(struct map *map);
+const struct map *catalog_map(const struct sql_catalog *catalog);
 void catalog_add_name(struct sql_catalog *catalog, const char *name, const uint32_t effects[FACET_COUNT]);
 /* The name must have been added. */
 void catalog_add_setting(struct sql_catalog *catalog, const char *name, unsigned facets, const char *setting);

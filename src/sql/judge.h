@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lexer.h"
+#include "sql/footprint.h"
 
 /* The ways in which a statement can use a name. Each brings other code into play. */
 enum facet {
@@ -37,6 +38,7 @@ struct judge {
     const struct sql_catalog *catalog;
 
     uint32_t effects;
+    unsigned traits; /* enum sql_trait */
     struct setting_set *settings;
     /* In a definition that changes the catalog only if a name in it has effects. */
     bool defining;
@@ -112,6 +114,8 @@ bool token_among(const struct token *token, const char *words);
 
 /* verdict.c */
 
+/* Fills in the judge's verdict. */
+void judge_text(struct judge *judge, struct bytes text);
 void judge_add_setting(struct judge *judge, const char *name);
 /* Hands over the settings, in the order they were added. The caller frees the array and each name. */
 char **judge_take_settings(struct judge *judge, uint32_t *count);
@@ -124,6 +128,11 @@ void judge_reach_token(struct judge *judge, const struct token *name, unsigned f
 
 /* Returns false, having done nothing, if no SQL statement starts like this. */
 bool judge_statement(struct judge *judge, struct span statement);
+
+/* footprint.c */
+
+/* Those that its first words show. */
+unsigned statement_traits(struct span statement);
 
 /* query.c */
 

@@ -66,6 +66,7 @@ struct lexer {
     const char *end;
     struct sql_dialect dialect;
     uint8_t previous;
+    bool has_comment; /* so far */
 };
 
 /* Reads any token at `at`, which is no space. A comment comes back as TOKEN_END with its size. */
@@ -82,6 +83,9 @@ size_t token_name(const struct token *token, struct sql_dialect dialect, char na
 struct bytes token_contents(const struct token *token);
 /* A string's value, which the caller frees. NULL if it depends on the encoding or on Unicode escapes. */
 char *token_decode(const struct token *token, struct sql_dialect dialect);
+
+/* Whether a string could be read as 'now', 'today' or the like. */
+bool token_is_time_literal(struct token string);
 
 static inline enum char_class char_class_of(char c)
 {
@@ -243,6 +247,7 @@ __attribute__((always_inline)) static inline struct token lexer_next(struct lexe
             lexer->previous = token.kind;
             return token;
         }
+        lexer->has_comment = true;
     }
     lexer->at = lexer->end;
     return token_between(lexer->end, lexer->end, TOKEN_END);

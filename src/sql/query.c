@@ -153,6 +153,10 @@ static void visit_keyword(struct walk *walk, const struct token *word)
         write_to(walk, walk->rest, walk->clauses.update_target);
     else if (may_start && token_is(word, "delete") && is_delete(walk, word))
         write_to(walk, span_after(walk->rest, 1), FACET_DELETE);
+    else if (word->size >= strlen("localtime") &&
+             token_among(word,
+                         "current_date current_time current_timestamp localtime localtimestamp tablesample"))
+        walk->judge->traits |= SQL_UNSTEADY;
 }
 
 static void call_builtin(struct walk *walk, const char *name, bool with_arguments)
@@ -214,6 +218,8 @@ static void walk_tokens(struct walk *walk)
             walk->selects <<= 1;
         } else if (token->kind == TOKEN_CLOSE) {
             walk->selects >>= 1;
+        } else if (token->kind == TOKEN_STRING && walk->judge->in_body && token_is_time_literal(*token)) {
+            walk->judge->traits |= SQL_UNSTEADY;
         }
         if (!token_is_name(token) && token->kind != TOKEN_DOT)
             as_type = 0;

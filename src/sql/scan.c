@@ -3,6 +3,7 @@
 #include "begin.h"
 #include "builtin.h"
 #include "lexer.h"
+#include "sql/footprint.h"
 
 enum {
     FORM_SIZE = 16384,
@@ -157,11 +158,21 @@ static inline bool may_have_time_word(const struct token *string, const char *te
     return (found & ones << 7) != 0;
 }
 
-static bool is_time_literal(struct token string)
+/* An array, range or row may be longer. In binary it starts with a zero. */
+static bool may_hold_time(struct bytes text)
+{
+    return text.size <= MAX_TIME_TEXT || strchr("{[(", text.data[0]) != NULL;
+}
+
+bool sql_may_mean_now(struct bytes value)
+{
+    return may_hold_time(value) && has_time_word(value);
+}
+
+bool token_is_time_literal(struct token string)
 {
     struct bytes text = token_contents(&string);
-    bool container = text.size > 0 && (text.data[0] == '{' || text.data[0] == '[' || text.data[0] == '(');
-    if (text.size > MAX_TIME_TEXT && !container)
+    if (!may_hold_time(text))
         return false;
     /* An escape or a line break could spell a word in pieces. */
     if (string.encoded && (memchr(text.data, '\\', text.size) || memchr(text.data, '\n', text.size)))
@@ -242,7 +253,7 @@ struct sql_shape sql_scan(struct bytes text, struct sql_dialect dialect)
             break;
         case TOKEN_STRING:
             if (!shape.has_time_literal && (token.encoded || may_have_time_word(&token, lexer.end)))
-                shape.has_time_literal = is_time_literal(token);
+                shape.has_time_literal = token_is_time_literal(token);
             out = put_literal(&scan, out, &token);
             break;
         case TOKEN_NUMBER:
@@ -274,6 +285,7 @@ struct sql_shape sql_scan(struct bytes text, struct sql_dialect dialect)
     }
 
     size_t size = (size_t)(out - scan.form);
+    shape.has_comment = lexer.has_comment;
     shape.fingerprint = hash_bytes_128(scan.form, size);
     /* The dialect, then a word of five letters. */
     if (size >= 8 && scan.form[1] == TOKEN_WORD && scan.form[2] == 5)

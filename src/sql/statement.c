@@ -289,6 +289,7 @@ bool judge_statement(struct judge *judge, struct span statement)
         judge_query(judge, statement, 0);
         return true;
     }
+    judge->traits |= statement_traits(statement);
     for (const struct statement_kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
         if (token_is(first, kind->word)) {
             judge->effects |= kind->effects;

@@ -13,6 +13,7 @@ enum {
     LOCK_ROW_SHARE = 2,
     LOCK_ROW_EXCLUSIVE = 3,
     VARLENA_HEADER = 4,
+    LAST_TIME_FUNCTION = 8, /* CURRENT_DATE to LOCALTIMESTAMP(n) come first among SQL's value functions */
 };
 
 static const struct reference {
@@ -187,9 +188,27 @@ static void visit_field(struct tree_walk *walk, struct bytes field, const char *
     }
 }
 
+static bool reads_clock_or_dice(const char *tree)
+{
+    static const char value_function[] = "{SQLVALUEFUNCTION :op ";
+    for (const char *at = tree; (at = strchr(at, '{')) != NULL; at++) {
+        char value[UINT8_MAX];
+        size_t size = read_constant(at, value, sizeof value);
+        if (starts_with(at, "{TABLESAMPLECLAUSE ") ||
+            (starts_with(at, value_function) &&
+             strtoul(at + strlen(value_function), NULL, 10) <= LAST_TIME_FUNCTION) ||
+            (size > VARLENA_HEADER &&
+             sql_may_mean_now((struct bytes){value + VARLENA_HEADER, size - VARLENA_HEADER})))
+            return true;
+    }
+    return false;
+}
+
 void judge_tree(struct port_judge *judge, const char *tree, unsigned view_facets)
 {
     struct tree_walk walk = {judge, view_facets, target_facets_of(tree), judge->port.node};
+    if (reads_clock_or_dice(tree))
+        judge->judge.traits |= SQL_UNSTEADY;
     /* The only utility statement that a tree can hold. */
     if (strstr(tree, "{NOTIFY") != NULL)
         judge->judge.effects |= SQL_WRITES | SQL_NOTIFIES;

@@ -90,28 +90,34 @@ static void judge_top_level(struct judge *judge, const char *text, struct span r
         verdict->commands[i].last = verdict->commands[i].ordinal + 1 == ordinal;
 }
 
+void judge_text(struct judge *judge, struct bytes text)
+{
+    struct sql_verdict *verdict = judge->verdict;
+    *verdict = (struct sql_verdict){0};
+    enum token_kind ending;
+    struct span tokens = span_of_text(text, judge->dialect, &ending);
+    /* The server runs no part of a text that it cannot finish, but all of one that only we cannot read. */
+    if (ending != TOKEN_UNFINISHED)
+        judge_top_level(judge, text.data, tokens);
+    if (ending != TOKEN_END)
+        judge->effects |= SQL_ANYTHING | SQL_TEXT_MATTERS;
+    if (ending == TOKEN_UNREADABLE)
+        judge->effects |= SQL_CHANGES_CATALOG;
+    /* Any string may be what some function goes on to run. */
+    if (judge->effects & SQL_DYNAMIC) {
+        judge->effects |= SQL_TEXT_MATTERS;
+        judge_strings(judge, tokens);
+    }
+    free(tokens.at);
+    verdict->settings = judge_take_settings(judge, &verdict->setting_count);
+    verdict->effects = judge->effects | (verdict->setting_count > 0 ? SQL_TEXT_MATTERS : 0);
+}
+
 void sql_judge(struct bytes text, struct sql_dialect dialect, const struct sql_catalog *catalog,
                struct sql_verdict *verdict)
 {
-    *verdict = (struct sql_verdict){0};
     struct judge judge = {.dialect = dialect, .reach = catalog_reach, .catalog = catalog, .verdict = verdict};
-    enum token_kind ending;
-    struct span tokens = span_of_text(text, dialect, &ending);
-    /* The server runs no part of a text that it cannot finish, but all of one that only we cannot read. */
-    if (ending != TOKEN_UNFINISHED)
-        judge_top_level(&judge, text.data, tokens);
-    if (ending != TOKEN_END)
-        judge.effects |= SQL_ANYTHING | SQL_TEXT_MATTERS;
-    if (ending == TOKEN_UNREADABLE)
-        judge.effects |= SQL_CHANGES_CATALOG;
-    /* Any string may be what some function goes on to run. */
-    if (judge.effects & SQL_DYNAMIC) {
-        judge.effects |= SQL_TEXT_MATTERS;
-        judge_strings(&judge, tokens);
-    }
-    free(tokens.at);
-    verdict->settings = judge_take_settings(&judge, &verdict->setting_count);
-    verdict->effects = judge.effects | (verdict->setting_count > 0 ? SQL_TEXT_MATTERS : 0);
+    judge_text(&judge, text);
 }
 
 void sql_verdict_free(struct sql_verdict *verdict)
