@@ -46,11 +46,14 @@ const struct config_rule *rule_for(const struct client *client, struct bytes tex
     return config_has_rules(registry.config) ? match(client, text, false) : NULL;
 }
 
+static const struct config_rule *if_rejecting(const struct config_rule *rule)
+{
+    return rule != NULL && rule->reject != NULL ? rule : NULL;
+}
+
 const struct config_rule *rule_against(const struct client *client, struct bytes text)
 {
-    const struct config_rule *rule =
-        config_has_rejections(registry.config) ? match(client, text, false) : NULL;
-    return rule != NULL && rule->reject != NULL ? rule : NULL;
+    return config_has_rejections(registry.config) ? if_rejecting(match(client, text, false)) : NULL;
 }
 
 static const struct error *reject(struct client *client, const struct config_rule *rule, const char *detail)
@@ -66,16 +69,25 @@ const struct error *rule_rejection(struct client *client, const struct config_ru
     return reject(client, rule, NULL);
 }
 
-const struct error *rules_screen(struct client *client, const struct message *message)
+static bool is_cut_short(const struct message *message)
+{
+    return (message->type == 'Q' || message->type == 'P') && !message_complete(message);
+}
+
+const struct config_rule *rule_against_message(const struct client *client, const struct message *message)
 {
     struct bytes text = message_statement(client, message);
-    bool is_partial = (message->type == 'Q' || message->type == 'P') && !message_complete(message);
-    if (text.size == 0 && !is_partial && message->type != 'F')
+    if (text.size == 0 && !is_cut_short(message) && message->type != 'F')
         return NULL;
-    const struct config_rule *rule = match(client, text, is_partial);
-    if (rule == NULL || rule->reject == NULL)
+    return if_rejecting(match(client, text, is_cut_short(message)));
+}
+
+const struct error *rules_screen(struct client *client, const struct message *message)
+{
+    const struct config_rule *rule = rule_against_message(client, message);
+    if (rule == NULL)
         return NULL;
-    bool is_in_doubt = is_partial && (rule->pattern != NULL || rule->hint != NULL);
+    bool is_in_doubt = is_cut_short(message) && (rule->pattern != NULL || rule->hint != NULL);
     return reject(client, rule, is_in_doubt ? "A statement of more than 16 MB is too long to check." : NULL);
 }
 

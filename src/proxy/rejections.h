@@ -9,6 +9,7 @@
 const struct config_rule *rule_for(const struct client *client, struct bytes text);
 /* Likewise, if that rule rejects it. */
 const struct config_rule *rule_against(const struct client *client, struct bytes text);
+const struct config_rule *rule_against_message(const struct client *client, const struct message *message);
 /* Counts the hit. The error lasts until the next one, or the end of the exchange. */
 const struct error *rule_rejection(struct client *client, const struct config_rule *rule);
 /* The error for a message whose statement a rule rejects, or NULL. */

@@ -1,6 +1,8 @@
 #include "tunnel.h"
 
+#include "forward.h"
 #include "login.h"
+#include "rejections.h"
 #include "wire/reader.h"
 
 void tunnel_start(struct server *server)
@@ -22,10 +24,14 @@ struct passage {
     size_t size;
     bool terminates;
     bool is_broken;
+    const struct config_rule *rejected_by;
 };
 
-/* Passes on all but an unfinished header. `*rest` is what is still due of the last message. */
-static struct passage pass(struct stream *from, struct stream *to, uint32_t *rest)
+/* Passes on all but an unfinished header. `*rest` is what is still due of the last message. The
+ * Queries of `screened`, unless that is NULL, are held against the rules; a walsender takes no other
+ * statement. */
+static struct passage pass(struct stream *from, struct stream *to, uint32_t *rest,
+                           const struct client *screened)
 {
     struct bytes input = stream_input(from);
     struct passage passage = {bytes_first(input, *rest).size};
@@ -34,6 +40,10 @@ static struct passage pass(struct stream *from, struct stream *to, uint32_t *res
     while (message_peek(bytes_after(input, passage.size), &message)) {
         passage.is_broken = !message_valid(&message, (size_t)configured()->max_packet_size);
         if (passage.is_broken)
+            break;
+        if (screened != NULL && message.type == 'Q' &&
+            (!client_message_ready(screened, &message) ||
+             (passage.rejected_by = rule_against_message(screened, &message)) != NULL))
             break;
         passage.terminates |= message.type == 'X';
         passage.size += message.bytes.size;
@@ -48,10 +58,15 @@ bool tunnel_from_client(struct client *client)
 {
     if (stream_congested(&client->server->stream))
         return false;
-    struct passage passage = pass(&client->stream, &client->server->stream, &client->discarding);
+    struct passage passage = pass(&client->stream, &client->server->stream, &client->discarding,
+                                  config_has_rejections(registry.config) ? client : NULL);
     client->lane->stats.of[STAT_RECEIVED] += passage.size;
     if (passage.is_broken)
         client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION, "bad packet header: invalid message length");
+    if (passage.rejected_by != NULL) {
+        rule_count_hit(passage.rejected_by);
+        client_fail_with(client, SQLSTATE_INSUFFICIENT_PRIVILEGE, passage.rejected_by->reject);
+    }
     if (passage.terminates)
         client->leaving = client->said_goodbye = true;
     return true;
@@ -60,7 +75,7 @@ bool tunnel_from_client(struct client *client)
 void tunnel_from_server(struct server *server)
 {
     struct client *client = server->client;
-    struct passage passage = pass(&server->stream, &client->stream, &server->streaming);
+    struct passage passage = pass(&server->stream, &client->stream, &server->streaming, NULL);
     client->lane->stats.of[STAT_SENT] += passage.size;
     server->streaming_hidden = false;
     server->seat.heard_at = worker_now();

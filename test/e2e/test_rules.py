@@ -1,4 +1,4 @@
-"""Rules: their conditions, separate pools and routes. test_rules_reject.py has the ways around a rejection."""
+"""Rules: their conditions, separate pools and routes. Rejections are in test_rules_reject.py."""
 
 from contextlib import ExitStack
 
@@ -236,7 +236,8 @@ def test_a_rule_keeps_reads_on_the_primary(start_routed, ask):
 
 
 def test_a_write_that_a_rule_sends_to_replicas_happens_once(start_routed, cluster, ask):
-    client = start_routed({"all": {"route": "replicas", "pool": "far"}}, read_consistency="eventual").connect()
+    rules = {"all": {"route": "replicas", "pool": "far"}}
+    client = start_routed(rules, read_consistency="eventual").connect()
     cluster.database.query("TRUNCATE note")
     offload(client)
     assert ask(client, f"INSERT INTO note VALUES (1) RETURNING ({WHERE})").value == PRIMARY

@@ -1,9 +1,10 @@
-"""A statement that a rule rejects does not run, however it is sent, and fails as if the server had refused."""
+"""A rejected statement does not run, however it is sent, and fails as if the server had refused."""
 
 import pytest
 
 from harness import wire
 from harness.crowd import ITEMS, Crowd, item_reads, places, read_item
+from harness.endpoint import SUPERUSER
 
 DENIED = "42501"
 FORBIDDEN = "INSERT INTO memo VALUES (13)"
@@ -57,8 +58,8 @@ def test_it_fails_as_a_statement_that_the_server_cannot_parse(client, db, memo):
 
 def test_in_statement_mode(start_pooler, memo, extended):
     client = start_pooler(pool_mode="statement", rules=NO_13).connect()
-    reply = client.exchange(*(wire.ask(sql, extended) for sql in [allowed(1), FORBIDDEN, allowed(2)]), count=3)
-    assert reply.sqlstates == [DENIED] and memo() == [1, 2]
+    requests = [wire.ask(sql, extended) for sql in [allowed(1), FORBIDDEN, allowed(2)]]
+    assert client.exchange(*requests, count=3).sqlstates == [DENIED] and memo() == [1, 2]
 
 
 def test_sent_byte_by_byte_or_flushed(client, memo):
@@ -117,10 +118,11 @@ def test_prepared_before_the_rule_came(pooler, client, memo):
 
 
 def test_a_client_can_be_held_to_a_list_of_statements(pooler, client, memo):
-    pooler.reload(rules={"reads": {"pattern": "^SELECT", "route": "primary"}, "rest": {"reject": "only reads"}})
+    pooler.reload(rules={"reads": {"pattern": "^SELECT", "route": "primary"}, "rest": {"reject": "no"}})
     assert client.query("SELECT 1; SELECT 2").column == ["1", "2"]
     client.prepare("read", "SELECT 3")
-    assert client.exchange(wire.describe("read"), wire.SYNC).kinds == "tTZ" and client.run("read").value == "3"
+    assert client.exchange(wire.describe("read"), wire.SYNC).kinds == "tTZ"
+    assert client.run("read").value == "3"
     for request in [wire.query(f"SELECT 1; {allowed(1)}"), wire.query("BEGIN"), wire.query("DEALLOCATE read"),
                     wire.statement("BEGIN") + wire.SYNC, wire.function_call(LO_CREAT, -1)]:
         reply = client.exchange(request)
@@ -143,9 +145,17 @@ def test_a_text_that_would_stall_the_search(pooler, client):
 
 
 def test_in_another_encoding(start_pooler):
-    client = start_pooler(rules={"no": {"pattern": r"\xe9t\xe9", "reject": "no"}}).connect(client_encoding="LATIN1")
+    pooler = start_pooler(rules={"no": {"pattern": r"\xe9t\xe9", "reject": "no"}})
+    client = pooler.connect(client_encoding="LATIN1")
     assert client.attempt("SELECT 'été'".encode("latin-1")).sqlstates == [DENIED]
     assert client.attempt("SELECT 'été'".upper().encode("latin-1")).sqlstates == []
+
+
+def test_over_a_replication_connection(start_pooler, memo):
+    client = start_pooler(rules=NO_13).connect(SUPERUSER, replication="database")
+    client.query("IDENTIFY_SYSTEM", allowed(1))
+    client.send_split(wire.query(FORBIDDEN))
+    assert client.fatal().sqlstate == DENIED and memo() == [1]
 
 
 def test_among_reads_that_share_a_connection(start_pooler, db):
