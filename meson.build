@@ -46,6 +46,15 @@ endforeach
 libm = cc.find_library('m')
 cc.has_header('uthash.h', required: true)
 
+cmocka = dependency('cmocka', required: get_option('tests'))
+# Optimising each of the tests' programs as a whole would take several times as long as the rest of the build.
+without_lto = declare_dependency()
+if cmocka.found() and get_option('b_lto') and cc.get_id() == 'gcc'
+  add_project_arguments('-ffat-lto-objects', language: 'c')
+  without_lto = declare_dependency(compile_args: '-fno-lto', link_args: '-fno-lto')
+  cmocka = declare_dependency(dependencies: [cmocka, without_lto])
+endif
+
 # One static library per module. A module depends only on modules before it.
 foreach module : ['util', 'wire', 'sql', 'session', 'config', 'net', 'auth', 'cluster', 'pool', 'proxy', 'takeover', 'admin', 'app']
   subdir('src' / module)
@@ -53,7 +62,6 @@ endforeach
 
 executable('pgcarpool', app_sources, dependencies: admin, install: true)
 
-cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
   foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth', 'cluster', 'pool']
     subdir('test/unit' / module)

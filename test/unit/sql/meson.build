@@ -9,5 +9,5 @@ foreach subject : ['verdict', 'scan', 'redact'] + (libpg_query.found() ? ['oracl
 endforeach
 
 # test/e2e/test_verdicts.py runs this one.
-executable('print_verdicts', 'print_verdicts.c', link_with: sql_test_support, dependencies: [sql, libpq])
-benchmark('sql', executable('measure', 'measure.c', dependencies: sql))
+executable('print_verdicts', 'print_verdicts.c', link_with: sql_test_support, dependencies: [sql, libpq, without_lto])
+benchmark('sql', executable('measure', 'measure.c', dependencies: sql, build_by_default: false))
