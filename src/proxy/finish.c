@@ -8,6 +8,7 @@
 #include "link.h"
 #include "prepared.h"
 #include "refresh.h"
+#include "route.h"
 #include "sequences.h"
 #include "subscriptions.h"
 
@@ -48,7 +49,7 @@ void link_keep_or_release(struct server *server)
         return;
     if (server->pins != 0) {
         seat_enter(&server->seat, SEAT_PINNED);
-    } else if (server->hold_until > worker_now() &&
+    } else if (server->hold_until > worker_now() && !server_is_replica(server) &&
                database_closed_since(server_pool(server)->key.database) == 0) {
         seat_enter(&server->seat, SEAT_ACTIVE);
         alarm_clear(&server->hold);
@@ -186,6 +187,11 @@ static void adopt(struct server *server, struct readback *readback)
 
 static void on_read_back(struct server *server)
 {
+    static const struct error stranded = {
+        .code = SQLSTATE_FEATURE_NOT_SUPPORTED,
+        .message = "terminating connection because it has left state on a replica that cannot move",
+        .hint = "Put /* pgcarpool: primary */ in the first statement of that transaction.",
+    };
     struct client *client = server->client;
     if (server->errand_error != NULL) {
         client_log(client, LEVEL_WARNING, "pinned, as its state could not be read: %s",
@@ -196,6 +202,10 @@ static void on_read_back(struct server *server)
     }
     if (settings_size(client->settings) > MAX_SETTINGS_SIZE) {
         client_fail_with(client, SQLSTATE_LIMIT_EXCEEDED, "session settings take more than 1 MB");
+        return;
+    }
+    if (server->pins != 0 && server_is_replica(server)) {
+        client_fail(client, &stranded);
         return;
     }
     /* A pinned connection may be the only one, and then nobody else would refresh the catalog. */

@@ -6,6 +6,7 @@
 #include "link.h"
 #include "request.h"
 #include "route.h"
+#include "sql/ending.h"
 
 enum {
     MAX_ATTEMPTS = 3,
@@ -32,7 +33,8 @@ static void note_if_rooted(struct server *server)
                           : level != NULL ? strncmp(level, "read ", strlen("read ")) != 0
                                           : !server->reads_committed;
     bool is_only_begin = exchange->query_started_at == 0 || (request->begins && request->statements == 1);
-    exchange->has_snapshot |= !is_only_begin && keeps_snapshot && takes_snapshot(request);
+    exchange->has_snapshot |= !is_only_begin && keeps_snapshot && takes_snapshot(request) &&
+                              !(request->after_begin & SQL_CONTROLS_TRANSACTION);
     exchange->is_rooted |= !is_only_begin && (keeps_snapshot || request->size == 0 || request->has_portal ||
                                               !sql_is_read(request->after_begin));
 }
@@ -187,6 +189,35 @@ bool retry_judge(struct client *client, bool is_overdue)
     return true;
 }
 
+/* Whether the request starts by ending a transaction that would leave nothing behind, and so can end
+ * anywhere. */
+static bool is_about_to_end(const struct client *client)
+{
+    const struct request *request = &client->exchange->request;
+    bool runs_first = request->types[0] == 'Q' || request->types[request->types[0] == 'P'] == 'B';
+    return (request->expected & SQL_CONTROLS_TRANSACTION) && !request->begins && runs_first &&
+           (client->server->replies.status == 'E' || !link_expects_state(client)) &&
+           sql_starts_by_ending(request_text(client), client->dialect);
+}
+
+static bool needs_primary(const struct request *request)
+{
+    const struct history *history = request_history(request);
+    return (request->expected & (NEEDS_PRIMARY | SQL_BEGINS)) ||
+           (history != NULL && history->refused_by_replica);
+}
+
+static void move_to_primary(struct client *client)
+{
+    bool has_failed = client->server->replies.status == 'E';
+    link_abandon(client->server, NULL);
+    client->exchange->is_inside = true;
+    start_over(client);
+    if (has_failed)
+        client->exchange->begin = BEGIN_ABORTED;
+    route_to_primary(client);
+}
+
 bool retry_examine_next(struct client *client)
 {
     static const struct error lagging = {
@@ -195,32 +226,34 @@ bool retry_examine_next(struct client *client)
         .hint = "Retry the transaction.",
     };
     struct exchange *exchange = client->exchange;
-    struct server *server = client->server;
+    const struct request *request = &exchange->request;
     if (exchange->query_started_at == 0)
         exchange->query_started_at = worker_now();
     request_examine(client);
-    exchange->is_rooted |= server->replies.status != 'T';
-    const struct history *history = request_history(&exchange->request);
-    bool needs_primary = (exchange->request.expected & (NEEDS_PRIMARY | SQL_BEGINS)) ||
-                         (history != NULL && history->refused_by_replica);
-    bool may_move = !exchange->is_rooted, must_move = may_move && needs_primary;
-    enum freshness freshness = must_move || exchange->has_snapshot || !takes_snapshot(&exchange->request)
-                                   ? FRESH
-                                   : route_await_freshness(client, may_move);
+    exchange->is_rooted |= client->server->replies.status != 'T';
+    /* It may end the transaction and start another. */
+    exchange->has_snapshot &= !(request->expected & SQL_CONTROLS_TRANSACTION);
+
+    bool may_move = !exchange->is_rooted;
+    enum freshness freshness = FRESH;
+    if ((may_move && needs_primary(request)) ||
+        ((needs_primary(request) || takes_snapshot(request)) && is_about_to_end(client))) {
+        move_to_primary(client);
+        return false;
+    }
+    if (takes_snapshot(request) && !exchange->has_snapshot && client->server->replies.status == 'T')
+        freshness = route_await_freshness(client, may_move);
     if (freshness == CATCHING_UP && !exchange->cancel_sent)
         return false;
-    if (freshness == CATCHING_UP || (freshness == STALE && !may_move))
-        exchange->refusal = freshness == STALE ? &lagging : &canceled_by_user;
-    if (exchange->refusal != NULL || (freshness == FRESH && !must_move)) {
-        exchange->route.deadline = 0;
-        retry_prepare(server);
-        return true;
+    if (freshness == STALE && may_move) {
+        move_to_primary(client);
+        return false;
     }
-    link_abandon(server, NULL);
-    exchange->is_inside = true;
-    start_over(client);
-    route_to_primary(client);
-    return false;
+    if (freshness != FRESH)
+        exchange->refusal = freshness == STALE ? &lagging : &canceled_by_user;
+    exchange->route.deadline = 0;
+    retry_prepare(client->server);
+    return true;
 }
 
 const struct error *retry_screen(struct client *client, const struct message *message)

@@ -1,7 +1,8 @@
-/* Reading and writing a statement that only begins a transaction. */
+/* The statements that only begin or end a transaction. */
 #include "begin.h"
 
-#include "lexer.h"
+#include "judge.h"
+#include "sql/ending.h"
 
 enum {
     MAX_TOKENS = 16,
@@ -56,6 +57,16 @@ void begin_recognise(struct bytes text, struct sql_dialect dialect, struct sql_s
         return;
     shape->form = begin ? SQL_FORM_BEGIN : SQL_FORM_START_TRANSACTION;
     shape->modes = (uint8_t)found;
+}
+
+bool sql_starts_by_ending(struct bytes text, struct sql_dialect dialect)
+{
+    struct lexer lexer = lexer_over(text, dialect);
+    struct token verb = lexer_next(&lexer), next = lexer_next(&lexer);
+    if (token_among(&next, "work transaction"))
+        next = lexer_next(&lexer);
+    return token_among(&verb, "commit end rollback abort") &&
+           (next.kind == TOKEN_END || next.kind == TOKEN_SEMICOLON);
 }
 
 #define WITH_ACCESS(begin)                                                                    \
