@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import chart, drivers, report, servers, stale_reads
+from . import chart, drivers, report, servers, stale_reads, upgrades
 from .runner import Runner
 from .system import Failure, run
 from .workloads import SCALE, WORKLOADS, Workload
@@ -57,6 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=positive, default=3, metavar="N", help="runs behind each median (default: 3)")
     add("--drivers", action="store_true", help="measure real drivers with and without sharing instead")
     add("--stale-reads", type=positive, metavar="N", help="count them in N write-then-read pairs instead")
+    add("--upgrades", action="store_true", help="measure the stalls of ten upgrades in place instead")
     add("--no-direct", action="store_true", help="leave out the direct connection")
     add("--binary", type=program, metavar="FILE", help="the pgcarpool to measure (default: build it)")
     add("--pgbouncer", type=program, metavar="FILE", help="the PgBouncer to measure (default: Debian's)")
@@ -120,6 +121,9 @@ def main() -> int:
                     return 0
                 if arguments.stale_reads:
                     print(stale_reads.report(runner, arguments.stale_reads))
+                    return 0
+                if arguments.upgrades:
+                    print(upgrades.report(runner))
                     return 0
                 described = conditions(runner)
                 chosen = dict.fromkeys(each for group in arguments.workloads or [WORKLOADS] for each in group)

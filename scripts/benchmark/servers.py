@@ -163,6 +163,11 @@ def pooler_ini(setup: Setup, database: str, port: int, scratch: Path, extra: dic
     return "\n".join(lines + [f"{key} = {value}" for key, value in settings.items()]) + "\n"
 
 
+def pooler_command(program: Path, *options: str) -> Command:
+    account = ["--user", SERVER_ACCOUNT] if SERVER_ACCOUNT else []
+    return [program, "--quiet", *account, *options, "pooler.ini"]
+
+
 @contextmanager
 def pooler(program: Path, setup: Setup, server: Endpoint, scratch: Path, extra: dict[str, str],
            standby: Endpoint | None = None) -> Iterator[tuple[Endpoint, int]]:
@@ -175,11 +180,9 @@ def pooler(program: Path, setup: Setup, server: Endpoint, scratch: Path, extra: 
     (scratch / "pooler.ini").write_text(ini)
     log = scratch / "pooler.log"
     log.unlink(missing_ok=True)
-    account = ["--user", SERVER_ACCOUNT] if SERVER_ACCOUNT else []
-    command: Command = [program, "--quiet", *account, "pooler.ini"]
     with log.open("a") as output:
         give_to_servers(log)
-        with running(command, signal.SIGKILL, stderr=output, cwd=scratch) as process:
+        with running(pooler_command(program), signal.SIGKILL, stderr=output, cwd=scratch) as process:
             wait_until_listening(process, port, log)
             user = SCRAM_USER if setup.scram else USER
             yield Endpoint("127.0.0.1", port, user, bool(setup.tls)), process.pid
