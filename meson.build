@@ -63,7 +63,7 @@ endforeach
 executable('pgcarpool', app_sources, dependencies: admin, install: true)
 
 if cmocka.found()
-  foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth', 'cluster', 'pool']
+  foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth', 'cluster', 'pool', 'takeover']
     subdir('test/unit' / module)
   endforeach
   subdir('test/simulation')

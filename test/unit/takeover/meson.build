@@ -1,0 +1,5 @@
+foreach subject : ['conduit', 'passport']
+  test('takeover_' + subject,
+       executable('test_takeover_' + subject, 'test_' + subject + '.c', dependencies: [takeover, cmocka],
+                  c_args: '-Wno-unused-parameter'))
+endforeach
