@@ -15,6 +15,9 @@ settings:
   auth_file: etc/userlist.txt
   admin_users: [admin]
 
+  # Metrics, health checks and the web page, for this machine only.
+  http_listen: 127.0.0.1:9632
+
   # In session mode, a client stays on the primary.
   pool_mode: transaction
   max_client_conn: 5000

@@ -22,6 +22,8 @@ struct takeover_hooks {
     void (*obey)(enum takeover_order order, const char *database);
     void (*shut_down)(enum shutdown_mode mode);
     void (*exit)(int status);
+    /* With something other than clients, and not for long. */
+    bool (*is_busy)(void);
 };
 
 /* The new process, in order. Both block, and log why they fail. */

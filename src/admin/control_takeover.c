@@ -71,5 +71,5 @@ bool control_take_relayed_shutdown(void)
     return was_relayed;
 }
 
-const struct takeover_hooks process_hooks = {set_in_charge, point_at,  obstacle,
-                                             obey,          shut_down, control_exit};
+const struct takeover_hooks process_hooks = {set_in_charge, point_at,     obstacle,   obey,
+                                             shut_down,     control_exit, web_is_busy};

@@ -13,6 +13,9 @@
 #include "net/http_sockets.h"
 #include "util/thread.h"
 
+/* Once accepting is off, in place of http_timeout. */
+#define WINDING_DOWN_TIME SECONDS(2)
+
 enum {
     MAX_CONNECTIONS = 64,
     MAX_POSTPONED = MAX_CONNECTIONS / 2, /* so that a health check always finds room */
@@ -46,7 +49,9 @@ static struct {
     int connection_count;
     int postponed_count;
     atomic_bool is_accepting;
+    uint64_t accepted_until;
     atomic_bool has_left_port;
+    atomic_bool has_wound_down;
 
     pthread_mutex_t mailbox_lock;
     struct list mailbox;
@@ -282,10 +287,10 @@ static void on_knock(uv_poll_t *listener, int status, int ready)
     }
 }
 
-static void review_listeners(void)
+static void review_listeners(bool is_accepting)
 {
     for (size_t i = 0; i < http_sockets.count; i++) {
-        if (server.is_accepting)
+        if (is_accepting)
             uv_poll_start(&server.listeners[i], UV_READABLE, on_knock);
         else
             uv_poll_stop(&server.listeners[i]);
@@ -297,17 +302,21 @@ static void review_listeners(void)
 static void on_review(uv_timer_t *timer)
 {
     (void)timer;
-    review_listeners();
+    bool is_accepting = server.is_accepting;
     uint64_t now = clock_read();
+    review_listeners(is_accepting);
+    server.accepted_until = is_accepting ? now : server.accepted_until;
     list_each_safe(link, &server.connections) {
         struct connection *connection = CONTAINER_OF(link, struct connection, link);
-        bool is_late = clock_expired(now, connection->since, server.timeout);
+        bool is_late = clock_expired(now, connection->since, server.timeout) ||
+                       clock_expired(now, server.accepted_until, WINDING_DOWN_TIME);
         bool is_at_rest = connection->has_served && !connection->is_in_request;
         if (is_late && connection->is_postponed)
             http_answer_text(&connection->request, HTTP_UNAVAILABLE, "no answer within http_timeout");
-        else if (is_late || (is_at_rest && !server.is_accepting))
+        else if (is_late || (is_at_rest && !is_accepting))
             cut(connection);
     }
+    server.has_wound_down = !is_accepting && server.connection_count == 0;
 }
 
 /* The thread */
@@ -362,6 +371,11 @@ void http_set_accepting(bool accepting)
     http_post(&change);
 }
 
+bool http_has_wound_down(void)
+{
+    return server.has_wound_down;
+}
+
 void http_leave_port(void)
 {
     server.has_left_port = true;
@@ -389,6 +403,7 @@ bool http_start(void (*serve)(struct http_request *request), const struct config
     server.serve = serve;
     server.timeout = settings->http_timeout;
     server.is_accepting = true;
+    server.accepted_until = clock_read();
     list_init(&server.connections);
     list_init(&server.mailbox);
     /* Connections that have been cut count against the library's limit until it has closed them. */

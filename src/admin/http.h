@@ -39,6 +39,8 @@ bool http_start(void (*serve)(struct http_request *request), const struct config
 /* From any thread. While it is off, connections stay queued for another process, and those that are here
  * close once they are answered. */
 void http_set_accepting(bool accepting);
+/* From any thread: it is not accepting, and has no connection left. */
+bool http_has_wound_down(void);
 /* From any thread, for good: the kernel is to give connections to the other processes on the port. */
 void http_leave_port(void);
 /* From any thread. */

@@ -190,6 +190,11 @@ void web_set_accepting(bool accepting)
         http_set_accepting(accepting);
 }
 
+bool web_is_busy(void)
+{
+    return configured()->http_listen != NULL && !http_has_wound_down();
+}
+
 /* Alone on its port, a process that is shutting down goes on saying so. */
 void web_note_shutdown(void)
 {

@@ -7,4 +7,6 @@
 void web_start(void);
 /* Off while another process is taking over. */
 void web_set_accepting(bool accepting);
+/* Whether an exit would cut a request short, or one could still be accepted. */
+bool web_is_busy(void);
 void web_note_shutdown(void);

@@ -10,6 +10,11 @@ void web_set_accepting(bool accepting)
     (void)accepting;
 }
 
+bool web_is_busy(void)
+{
+    return false;
+}
+
 void web_note_shutdown(void)
 {
 }

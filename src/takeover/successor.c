@@ -159,7 +159,8 @@ static void on_broken(void)
 
 static bool has_work(void)
 {
-    return client_count > (int)client_rosters[worker_count].count || !takeover_is_settled();
+    return client_count > (int)client_rosters[worker_count].count || !takeover_is_settled() ||
+           takeover_hooks->is_busy();
 }
 
 static void leave_when_done(bool has_pools_in_use, uint64_t now)

@@ -17,6 +17,7 @@ from harness.pooler import Pooler  # noqa: E402
 from harness.postgres import Installation, Postgres, find_programs  # noqa: E402
 from harness.relay import Relay  # noqa: E402
 from harness.system import CHECKOUT  # noqa: E402
+from harness.web import Web  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -109,6 +110,12 @@ def start_relay(cleanup, db):
 @pytest.fixture
 def relay(start_relay):
     return start_relay()
+
+
+@pytest.fixture
+def web(cleanup):
+    """Talks to a pooler that has `http_listen=web.listen`."""
+    return Web(cleanup)
 
 
 @pytest.fixture

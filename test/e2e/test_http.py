@@ -7,16 +7,12 @@ from contextlib import suppress
 import pytest
 
 from harness.system import has_ipv6, is_listening
-from harness.waiting import in_parallel, wait_for_value, wait_until
+from harness.takeover import take_over, upgrade
+from harness.waiting import in_parallel, repeating, wait_for_value, wait_until
 from harness.web import Web
 from harness.wire import query
 
 MAX_CONNECTIONS = 64
-
-
-@pytest.fixture
-def web(cleanup):
-    return Web(cleanup)
 
 
 @pytest.fixture
@@ -187,3 +183,28 @@ def test_process_that_shuts_down_leaves_a_shared_port(start_pooler, web):
     old.await_log("got SIGTERM")
     wait_until(only_the_new_one_answers)
     assert client.works()
+
+
+def test_takeover_refuses_no_request(pooler, web, cleanup):
+    kept_alive, silent = web.connection(), cleanup.enter_context(web.open())
+    kept_alive.request("GET", "/healthz")
+    assert kept_alive.getresponse().read() == b"ok\n"
+    client = pooler.connect()
+    with repeating(lambda: web.get("/readyz"), web.metrics):
+        new = upgrade(cleanup, pooler)
+    assert read_to_end(kept_alive.sock) == read_to_end(silent) == b""
+    assert client.works() and web.metrics().sum("clients") == 1 and web.panels(web.log_in())
+
+    other = Web(cleanup)
+    upgrade(cleanup, new, http_listen=other.listen)
+    assert other.get("/healthz") and not is_listening(web.host, web.port)
+
+
+def test_old_process_answers_again_if_the_new_one_dies(pooler, web, cleanup):
+    busy = pooler.connect()
+    busy.begin()
+    new = take_over(cleanup, pooler)
+    wait_until(lambda: all(web.metrics().sum("queries_total") in [None, 0] for _ in range(10)))
+    new.signal(signal.SIGKILL)
+    new.await_exit(-signal.SIGKILL)
+    assert web.metrics().sum("queries_total") > 0

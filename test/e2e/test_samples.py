@@ -25,16 +25,17 @@ def pooler(new_pooler):
     return pooler
 
 
-def start_sample(pooler, name, replacements):
+def start_sample(pooler, web, name, replacements):
     path, users = pooler.directory / "etc" / name, pooler.directory / "etc/userlist.txt"
     text = path.read_text()
-    for old, new in replacements.items():
+    for old, new in (replacements | {"127.0.0.1:9632": web.listen}).items():
         assert text.count(old) == 1, old
         text = text.replace(old, new)
     write_file(path, text)
     lines = [f'"{user}" "{password_of(user)}"\n' for user in [USER, "admin"]]
     write_file(users, users.read_text() + "".join(lines))
     pooler.start(f"etc/{name}")
+    assert web.panels(web.log_in("admin"))
 
 
 def assert_pools_by_transaction(pooler, count, **login):
@@ -50,8 +51,8 @@ def test_sample_passes_the_check_as_shipped(pooler, name):
     assert result.returncode == 0, result.stdout
 
 
-def test_beside_the_web_server(pooler, db):
-    start_sample(pooler, "web-server.ini", {
+def test_beside_the_web_server(pooler, web, db):
+    start_sample(pooler, web, "web-server.ini", {
         "host=db.example.com port=5432 dbname=app": f"host={db.host} port={db.port} dbname={db.dbname}",
         "unix_socket_dir = /tmp": f"unix_socket_dir = {pooler.directory}",
         "listen_port = 6432": f"listen_port = {pooler.port}",
@@ -60,8 +61,8 @@ def test_beside_the_web_server(pooler, db):
     assert_pools_by_transaction(pooler, 15, host=pooler.directory, database="app")
 
 
-def test_beside_the_database(pooler, postgres):
-    start_sample(pooler, "database-server.yaml", {
+def test_beside_the_database(pooler, web, postgres):
+    start_sample(pooler, web, "database-server.yaml", {
         'listen_addr: "*"': f"listen_addr: {pooler.host}\n  unix_socket_dir: {pooler.directory}",
         "listen_port: 6432": f"listen_port: {pooler.port}",
         "host: /var/run/postgresql": f"host: {postgres.directory}",
@@ -70,7 +71,7 @@ def test_beside_the_database(pooler, postgres):
     assert_pools_by_transaction(pooler, 55)
 
 
-def test_hba_and_ident_files(pooler, postgres):
+def test_hba_and_ident_files(pooler, web, postgres):
     maps = pooler.directory / "etc/pg_ident.conf"
     write_file(maps, maps.read_text() + f"operators {ACCOUNT.pw_name} admin\n")
     pooler.configure(auth_type="hba", auth_hba_file="etc/pg_hba.conf", auth_ident_file=maps,

@@ -10,16 +10,10 @@ from harness.passwords import md5_secret, scram_secret
 from harness.pooler import ADMIN, WATCHER
 from harness.system import LOOPBACK
 from harness.waiting import in_parallel, wait_for_value
-from harness.web import Web
 from test_pam import start_with_pam  # noqa: F401
 
 PASSWORD = "pä:ss word"
 SECRETS = {"plain": PASSWORD, "hashed": md5_secret("hashed", PASSWORD), "salted": scram_secret(PASSWORD)}
-
-
-@pytest.fixture
-def web(cleanup):
-    return Web(cleanup)
 
 
 def admitted(web, *logins):

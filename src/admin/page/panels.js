@@ -10,9 +10,9 @@ const PROSE = /^(advice|reason|last_error|conditions)$/;
 const LABEL = /^(role|state|verdict|finding)$/;
 const IDENTIFIER = /(^|_)(pid|port|id)$/;
 const LEVELS = [
-  ["good", /^(primary|read|fine|ok)$/],
-  ["bad", /^(down|refused)$|aborted|exceed/],
-  ["warn", /idle in|pinned|too |held|unknown/],
+  ["good", /^(primary|read|fits|active|riding)$/],
+  ["bad", /^(down|refused)$|aborted|exceed|cannot/],
+  ["warn", /idle |pinned|too |limit|bottleneck/],
 ];
 
 function badge(text) {
