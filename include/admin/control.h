@@ -16,6 +16,8 @@ struct control_options {
  * over, and the diagnostics are logged and emptied. No thread may have been started. */
 bool control_start(struct config *config, struct control_options options,
                    struct config_diagnostics *diagnostics);
+/* With max_client_conn clients, and every known user filling a pool of every listed database. */
+long long control_expected_descriptors(const struct config *config);
 /* Applies all of the files or nothing. Returns NULL, or the first error for the caller to free. */
 char *control_reload(void);
 /* The console's SET. Returns NULL or a problem, and may set a notice, both for the caller to free. */

@@ -15,6 +15,8 @@ struct libpq_target {
     const char *dbname;
     const char *application_name;
     const struct tls_loan *tls;
+    const char *channel_binding; /* NULL for libpq's default */
+    bool keeps_role_defaults;    /* as a pool's connection does; the monitor has settings of its own */
 };
 
 /* In place of PQconnectStartParams. Error messages are verbose, and notices are dropped. */

@@ -181,6 +181,7 @@ struct pool_limits {
     int reserve_pool_size;
     int max_db_connections;
     int max_user_connections;
+    int max_wait_queue;
     uint64_t server_lifetime; /* 0 = use a connection once */
     uint64_t query_timeout;
     uint64_t idle_transaction_timeout;

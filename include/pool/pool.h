@@ -94,6 +94,7 @@ struct pool {
     _Atomic int load;               /* requests routed to it that have not ended */
     _Atomic uint64_t shunned_until; /* by routing, as logins fail */
     _Atomic bool has_stale_greetings; /* its server may have changed its role unseen */
+    _Atomic uint64_t holders_reported_at;
     struct greetings greetings;
     _Atomic int express_rides;
     _Atomic int cancels; /* in flight */
@@ -216,6 +217,8 @@ static inline void lane_attend_soon(struct lane *lane)
 }
 
 struct pool_step pool_next_step(struct lane *lane, uint64_t now);
+/* Once there are no more steps: the pool's latest waiter, if it is the lane's and beyond max_wait_queue. */
+struct waiter *pool_excess_waiter(struct lane *lane);
 /* The waiter's `since` gives its place. */
 void pool_enqueue(struct lane *lane, struct waiter *waiter);
 void pool_dequeue(struct lane *lane, struct waiter *waiter);

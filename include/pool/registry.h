@@ -12,6 +12,7 @@
 struct database {
     UT_hash_handle hh;
     char *name;
+    uint64_t name_hash;
     const struct config_database *entry; /* halted; NULL once removed from the configuration */
     unsigned generation;                 /* halted; server connections of an earlier one are obsolete */
     uint64_t paused_at;                  /* halted; 0 = not paused */

@@ -4,6 +4,7 @@
 
 #include "net/address.h"
 #include "net/stream.h"
+#include "pool/accounts.h"
 #include "pool/pool.h"
 #include "session/copies.h"
 #include "session/startup.h"
@@ -64,6 +65,13 @@ struct ride {
     bool parsed;
 };
 
+/* The statements of a server's client, as they are counted. */
+struct usage {
+    struct buffer runs; /* those in flight */
+    struct account *last;
+    struct named_account *names;
+};
+
 struct server {
     struct stream stream;
     struct seat seat;
@@ -73,6 +81,7 @@ struct server {
     struct server_login *login;
     struct client *client;
     struct ride ride;
+    struct usage usage;
     struct hub *hub; /* that it listens for */
 
     const struct errand *errand; /* the pooler's own work on it */
@@ -96,6 +105,7 @@ struct server {
     unsigned unasked_inserts; /* since the last question */
     unsigned open_questions;  /* inserts, less questions */
     uint64_t assigned_at;
+    uint64_t logged_leak; /* when that transaction or pin began */
 
     unsigned cancels;    /* in flight */
     bool cancel_unknown; /* one timed out, and may yet land */
@@ -117,6 +127,7 @@ struct server {
 };
 
 extern struct roster server_rosters[MAX_WORKERS];
+extern struct accounts statement_accounts[MAX_WORKERS];
 
 static inline struct pool *server_pool(const struct server *server)
 {

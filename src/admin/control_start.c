@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "config/demand.h"
 #include "console.h"
 #include "control_config.h"
 #include "control_takeover.h"
@@ -90,26 +91,16 @@ static bool detach_if_asked(const struct start *start)
                : fail("daemon needs pidfile configured", "");
 }
 
-static void count_name(void *count, const char *name)
+long long control_expected_descriptors(const struct config *config)
 {
-    (void)name;
-    ++*(long long *)count;
-}
-
-/* With every known user filling a pool of every listed database. */
-static long long most_servers(const struct config *config)
-{
-    long long users = 0, servers = 0;
-    config_each_user_name(config, count_name, &users);
-    for (const struct config_database *entry = NULL; (entry = config_next_database(config, entry)) != NULL;) {
-        struct pool_limits limits = config_pool_limits(config, entry, entry->user);
-        long long most =
-            ((long long)limits.pool_size + limits.reserve_pool_size) * (entry->user || !users ? 1 : users);
-        servers += limits.max_db_connections > 0 && limits.max_db_connections < most
-                       ? limits.max_db_connections
-                       : most;
-    }
-    return servers;
+    const struct config_settings *settings = &config->settings;
+    struct demand demand = {0};
+    for (const struct config_database *entry = NULL; (entry = config_next_database(config, entry)) != NULL;)
+        demand_add_entry(&demand, config, entry);
+    long long servers = demand_most(&demand);
+    demand_free(&demand);
+    return settings->max_client_conn + (servers == DEMAND_UNLIMITED ? settings->max_client_conn : servers) +
+           DESCRIPTORS_PER_THREAD * (settings->workers + 1LL) + OTHER_DESCRIPTORS;
 }
 
 static void raise_descriptor_limit(const struct config *config)
@@ -119,8 +110,7 @@ static void raise_descriptor_limit(const struct config *config)
     getrlimit(RLIMIT_NOFILE, &limit);
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
         limit.rlim_cur = limit.rlim_max;
-    long long expected = settings->max_client_conn + most_servers(config) +
-                         DESCRIPTORS_PER_THREAD * (settings->workers + 1LL) + OTHER_DESCRIPTORS;
+    long long expected = control_expected_descriptors(config);
     log_write(
         LEVEL_LOG,
         "kernel file descriptor limit: %llu (hard: %llu); max_client_conn: %d, max expected fd use: %lld",

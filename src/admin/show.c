@@ -8,8 +8,9 @@ enum {
     ITEMS_PER_SLICE = 256,
 };
 
-static const struct topic *const topic_tables[] = {process_topics, pool_topics, connection_topics,
-                                                   stats_topics,   host_topics, rule_topics};
+static const struct topic *const topic_tables[] = {process_topics,   pool_topics, connection_topics,
+                                                   stats_topics,     host_topics, holder_topics,
+                                                   statement_topics, rule_topics};
 
 const struct topic *topic_named(const char *name)
 {
@@ -174,6 +175,7 @@ struct survey {
     union {
         void (*client)(void *context, const struct client *client);
         void (*server)(void *context, const struct server *server);
+        void (*account)(void *context, const struct account *account);
         void (*lane)(void *context, size_t row, const struct lane *lane);
     } look;
     void *context;
@@ -215,6 +217,14 @@ static bool step_to_server(struct survey *survey)
     return server != NULL;
 }
 
+static bool step_to_account(struct survey *survey)
+{
+    const struct account *account = statement_accounts[survey->worker].items[survey->cursor];
+    if (account != NULL)
+        survey->look.account(survey->context, account);
+    return ++survey->cursor < MAX_ACCOUNTS;
+}
+
 static bool step_to_lane(struct survey *survey)
 {
     const struct pool *pool = survey->pools.rows[survey->cursor].item;
@@ -231,6 +241,11 @@ void survey_clients(void (*look)(void *context, const struct client *client), vo
 void survey_servers(void (*look)(void *context, const struct server *server), void *context)
 {
     conduct((struct survey){step_to_server, {.server = look}, context}, worker_count);
+}
+
+void survey_accounts(void (*look)(void *context, const struct account *account), void *context)
+{
+    conduct((struct survey){step_to_account, {.account = look}, context}, worker_count);
 }
 
 void survey_lanes(struct listing pools, void (*look)(void *context, size_t row, const struct lane *lane),

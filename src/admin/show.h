@@ -16,7 +16,7 @@ struct topic {
 
 /* Each file of topics has a table, which ends with an empty row. */
 extern const struct topic pool_topics[], connection_topics[], stats_topics[], process_topics[], host_topics[],
-    rule_topics[];
+    holder_topics[], statement_topics[], rule_topics[];
 /* NULL if there is none by that name. */
 const struct topic *topic_named(const char *name);
 /* Appends the lines of SHOW HELP. */
@@ -47,6 +47,7 @@ size_t listing_find(struct listing listing, const char *name, const char *second
 
 void survey_clients(void (*look)(void *context, const struct client *client), void *context);
 void survey_servers(void (*look)(void *context, const struct server *server), void *context);
+void survey_accounts(void (*look)(void *context, const struct account *account), void *context);
 /* Each lane of the listed pools. */
 void survey_lanes(struct listing pools, void (*look)(void *context, size_t row, const struct lane *lane),
                   void *context);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "admin/check.h"
 #include "admin/control.h"
 #include "net/tls.h"
 #include "net/worker.h"
@@ -13,6 +14,7 @@
 struct arguments {
     struct control_options control;
     bool check;
+    bool connect;
     char *source;
 };
 
@@ -29,6 +31,7 @@ static void print_help(void)
            "\n"
            "Options:\n"
            "      --check          report every error in the configuration, and exit\n"
+           "      --connect        with --check: also try every server, login and limit\n"
            "  -d, --daemon         go into the background once the sockets are bound\n"
            "  -q, --quiet          log nothing to standard error\n"
            "  -R, --takeover       replace the running process, and keep its clients\n"
@@ -60,17 +63,26 @@ static _Noreturn void exit_for_bad_usage(const char *problem)
 static struct arguments parse_arguments(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"check", no_argument, NULL, 'c'},      {"daemon", no_argument, NULL, 'd'},
-        {"quiet", no_argument, NULL, 'q'},      {"verbose", no_argument, NULL, 'v'},
-        {"user", required_argument, NULL, 'u'}, {"version", no_argument, NULL, 'V'},
-        {"help", no_argument, NULL, 'h'},       {"takeover", no_argument, NULL, 'R'},
-        {"reboot", no_argument, NULL, 'R'},     {0},
+        {"check", no_argument, NULL, 'c'},
+        {"daemon", no_argument, NULL, 'd'},
+        {"quiet", no_argument, NULL, 'q'},
+        {"verbose", no_argument, NULL, 'v'},
+        {"user", required_argument, NULL, 'u'},
+        {"version", no_argument, NULL, 'V'},
+        {"help", no_argument, NULL, 'h'},
+        {"connect", no_argument, NULL, 'C'},
+        {"takeover", no_argument, NULL, 'R'},
+        {"reboot", no_argument, NULL, 'R'},
+        {0},
     };
     struct arguments arguments = {0};
     for (int option; (option = getopt_long(argc, argv, "dqRvu:Vh", options, NULL)) != -1;) {
         switch (option) {
         case 'c':
             arguments.check = true;
+            break;
+        case 'C':
+            arguments.connect = true;
             break;
         case 'd':
             arguments.control.daemon = true;
@@ -100,6 +112,8 @@ static struct arguments parse_arguments(int argc, char **argv)
     if (optind != argc - 1)
         exit_for_bad_usage(optind == argc ? "no configuration file specified"
                                           : "give only one configuration file");
+    if (arguments.connect && !arguments.check)
+        exit_for_bad_usage("--connect goes with --check");
     arguments.source = argv[optind];
     return arguments;
 }
@@ -118,7 +132,8 @@ static struct config *load(const struct arguments *arguments, struct config_diag
     return config;
 }
 
-static int report_check(const struct config *config, struct config_diagnostics *diagnostics)
+static int report_check(const struct arguments *arguments, const struct config *config,
+                        struct config_diagnostics *diagnostics)
 {
     for (size_t i = 0; i < diagnostics->count; i++) {
         enum log_level level = diagnostics->items[i].level;
@@ -129,17 +144,21 @@ static int report_check(const struct config *config, struct config_diagnostics *
                 diagnostics->items[i].text);
     }
     char *problem = NULL;
-    if (config != NULL)
-        tls_setup_free(tls_setup_load(&config->settings, &problem));
+    struct tls_setup *tls = config ? tls_setup_load(&config->settings, &problem) : NULL;
+    if (tls != NULL)
+        tls_install(tls);
     bool valid = config != NULL && problem == NULL;
     if (problem != NULL)
         fprintf(stderr, "%s\n", problem);
     free(problem);
     if (valid)
         puts("The configuration is valid.");
+    enum check_result result = valid ? CHECK_PASSED : CHECK_FAILED;
+    if (valid && arguments->connect)
+        result = check_connections(config, arguments->control.user);
     config_diagnostics_free(diagnostics);
     config_release(config);
-    return valid ? EXIT_SUCCESS : EXIT_FAILURE;
+    return (int)result;
 }
 
 int main(int argc, char **argv)
@@ -148,7 +167,7 @@ int main(int argc, char **argv)
     struct config_diagnostics diagnostics = {0};
     struct config *config = load(&arguments, &diagnostics);
     if (arguments.check)
-        return report_check(config, &diagnostics);
+        return report_check(&arguments, config, &diagnostics);
     if (!control_start(config, arguments.control, &diagnostics))
         return EXIT_FAILURE;
     workers_run_control();

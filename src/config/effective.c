@@ -34,6 +34,7 @@ struct pool_limits config_pool_limits(const struct config *config, const struct 
                                       IF_GIVEN(database, reserve_pool_size, global->reserve_pool_size)),
         .max_db_connections = UNLESS_ZERO(database, max_db_connections, global),
         .max_user_connections = UNLESS_ZERO(user, max_user_connections, global),
+        .max_wait_queue = IF_GIVEN(database, max_wait_queue, global->max_wait_queue),
         .server_lifetime = UNLESS_ZERO(database, server_lifetime, global),
         .query_timeout = UNLESS_ZERO(user, query_timeout, global),
         .idle_transaction_timeout = UNLESS_ZERO(user, idle_transaction_timeout, global),

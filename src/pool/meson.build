@@ -1,4 +1,5 @@
 pool_sources = files(
+  'accounts.c',
   'branches.c',
   'budget.c',
   'collector.c',

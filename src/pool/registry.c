@@ -68,6 +68,7 @@ static struct database *database_named(const char *name)
 
     database = xcalloc(1, sizeof *database);
     database->name = xstrdup(name);
+    database->name_hash = hash_bytes(name, strlen(name));
     adopt_entry(database, entry);
     database->provisional = true;
     database->last_used = database->marks[0].time = database->marks[1].time = worker_now();

@@ -321,6 +321,40 @@ struct pool_step pool_next_step(struct lane *lane, uint64_t now)
     return step;
 }
 
+/* The waiters that need no client to give a connection back. */
+static long long servable_waiters(const struct pool *pool)
+{
+    long long coming = pool->seats[SEAT_IDLE] + pool->seats[SEAT_LOGIN] + pool->seats[SEAT_MOVING] +
+                       pool->seats[SEAT_TESTED];
+    bool can_grow = !pool_is_full(pool) && pool->ask_again_at == 0 && pool->failure.error == NULL &&
+                    !pool->has_no_host && database_closed_since(pool->key.database) == 0;
+    return can_grow ? coming + pool_size_limit(pool) - pool_size_in_use(pool) : coming;
+}
+
+static struct waiter *last_waiter(const struct lane *lane)
+{
+    return lane->waiting > 0 ? CONTAINER_OF(lane->waiters.previous, struct waiter, link) : NULL;
+}
+
+struct waiter *pool_excess_waiter(struct lane *lane)
+{
+    struct pool *pool = lane->pool;
+    if (pool->limits.max_wait_queue == 0 || list_empty(&lane->waiters))
+        return NULL;
+    pthread_mutex_lock(&pool->lock);
+    struct waiter *excess =
+        pool->waiting - servable_waiters(pool) > pool->limits.max_wait_queue ? last_waiter(lane) : NULL;
+    for (unsigned i = 0; excess != NULL && i < worker_count; i++) {
+        const struct waiter *other = last_waiter(&pool->lanes[i]);
+        if (other != NULL && other->since > excess->since) {
+            worker_post(i, &pool->lanes[i].called);
+            excess = NULL;
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return excess;
+}
+
 struct pool_step seat_sweep(struct seat *seat, uint64_t now)
 {
     struct pool *pool = seat->lane->pool;

@@ -178,15 +178,16 @@ void login_authenticated(struct client *client)
         admit_to_pool(client);
 }
 
-void login_greet_unchecked(struct client *client)
+bool login_greet_unchecked(struct client *client)
 {
     struct greeting greeting;
     if (login_is_looking_up(client) || client->replication != REPLICATION_NONE ||
         !greetings_guess(&client->lane->pool->greetings, client->startup, &greeting))
-        return;
+        return false;
     pool_dequeue(client->lane, &client->exchange->waiter);
     login_greet(client, greeting);
     client_proceed(client);
+    return true;
 }
 
 static void log_respellings(const struct client *client, const struct settings *reported)

@@ -62,14 +62,26 @@ uint64_t client_query_started_at(const struct client *client)
 
 void client_log(const struct client *client, enum log_level level, const char *format, ...)
 {
-    char message[1024], address[ADDRESS_TEXT_SIZE];
+    char message[1024], address[ADDRESS_TEXT_SIZE], host[ADDRESS_TEXT_SIZE];
     va_list args;
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    const char *database = client_database_name(client), *user = client_user_name(client);
-    log_write(level, "C-%p: %s/%s@%s %s", (const void *)client, database ? database : "(nodb)",
-              user ? user : "(nouser)", address_text(&client->remote, address), message);
+    log_about(
+        &(struct log_subject){
+            .self = client,
+            .id = client->id,
+            .database = client_database_name(client),
+            .user = client_user_name(client),
+            .application_name =
+                settings_get(client->reported ? client->reported : client->startup, APPLICATION_NAME),
+            .address = address_text(&client->remote, address),
+            .host = address_host(&client->remote, host),
+            .port = client->remote.port,
+            .client_pid = client->remote.family == AF_UNIX ? client->remote.pid : 0,
+            .backend_pid = client->server ? client->server->pid : 0,
+        },
+        level, message);
 }
 
 void client_adopt_reported(struct client *client, const struct settings *reported)

@@ -5,6 +5,7 @@
 #include "boarding.h"
 #include "link.h"
 #include "login.h"
+#include "overload.h"
 #include "route.h"
 #include "transfer.h"
 #include "upkeep.h"
@@ -74,4 +75,5 @@ void dispatch_lane(struct lane *lane)
     for (struct pool_step step; (step = pool_next_step(lane, worker_now())).kind != STEP_NONE;)
         dispatch_step(lane, &step);
     boarding_fill_express(lane);
+    overload_trim_queue(lane);
 }

@@ -40,6 +40,14 @@ void exchange_release_input(struct client *client)
         exchange->begin = BEGIN_NONE;
 }
 
+const struct statement *client_statement(const struct client *client, const char *name)
+{
+    if (name[0] == '\0')
+        return client->exchange->unnamed_in_batch ? client->exchange->unnamed_in_batch : client->unnamed;
+    const struct prepared *prepared = prepared_find(client->prepared, name);
+    return prepared ? prepared->statement : NULL;
+}
+
 struct bytes message_statement(const struct client *client, const struct message *message)
 {
     struct reader reader = reader_over(message_body(message));
@@ -49,11 +57,7 @@ struct bytes message_statement(const struct client *client, const struct message
         reader_text(&reader);
     if (message->type != 'B')
         return (struct bytes){reader.left.data, strnlen(reader.left.data, reader.left.size)};
-    const char *name = reader_cstring(&reader);
-    const struct prepared *prepared = name[0] ? prepared_find(client->prepared, name) : NULL;
-    const struct statement *unnamed =
-        client->exchange->unnamed_in_batch ? client->exchange->unnamed_in_batch : client->unnamed;
-    const struct statement *statement = prepared ? prepared->statement : name[0] ? NULL : unnamed;
+    const struct statement *statement = client_statement(client, reader_cstring(&reader));
     return statement ? statement_text(statement) : bytes_of("");
 }
 

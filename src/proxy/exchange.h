@@ -133,6 +133,8 @@ static inline struct bytes client_unsent(const struct client *client)
     return bytes_after(stream_input(&client->stream), client->exchange ? client->exchange->retained : 0);
 }
 
+/* What a Bind of this name would run, or NULL. */
+const struct statement *client_statement(const struct client *client, const char *name);
 /* The statement that a Query or Parse has or a Bind names, as far as it has come; otherwise empty. */
 struct bytes message_statement(const struct client *client, const struct message *message);
 

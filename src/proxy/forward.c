@@ -10,6 +10,7 @@
 #include "retry.h"
 #include "roles.h"
 #include "route.h"
+#include "usage.h"
 #include "wire/writer.h"
 
 enum {
@@ -132,6 +133,7 @@ enum progress forward_from(struct client *client, const struct message *message,
     char type = message->type;
     stream_write(&client->server->stream, bytes_after(message->bytes, offset));
     server_sent(client->server, type, purpose, subject);
+    usage_note_message(client, message);
     exchange->streaming = (uint32_t)(message->size - message->bytes.size);
     if (exchange->query_started_at == 0 && client->server->replies.count > 0)
         exchange->query_started_at = worker_now();
@@ -305,6 +307,9 @@ static enum progress forward_next(struct client *client)
         client->leaving = client->said_goodbye = true;
         return BLOCKED;
     }
+    /* Nobody would learn how a further request went. */
+    if (client->leaving && !exchange->batch_open && !server->replies.copying_in)
+        return BLOCKED;
     if (exchange->refusal != NULL)
         return forward_refusal(client, exchange->refusal);
     if (exchange->help_failed)

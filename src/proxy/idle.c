@@ -10,6 +10,8 @@
 #include "request.h"
 #include "route.h"
 #include "sequences.h"
+#include "sql/ending.h"
+#include "usage.h"
 #include "wire/writer.h"
 
 /* A BEGIN that nothing follows goes alone after this long, so that timeouts and now() behave. */
@@ -134,7 +136,7 @@ static const struct statement *parse_plain(const struct client *client, const st
     return described;
 }
 
-static bool binds_and_runs_unnamed(struct bytes messages, struct buffer *replies)
+static bool binds_and_runs(struct bytes messages, const char *name, struct buffer *replies)
 {
     for (struct message message; message_peek(messages, &message) && message.type != 'S';
          messages = bytes_after(messages, message.size)) {
@@ -142,7 +144,8 @@ static bool binds_and_runs_unnamed(struct bytes messages, struct buffer *replies
         bool plain = message.type != 'D' || reader_byte(&reader) == 'P';
         plain = plain && reader_text(&reader).size == 0;
         if (message.type == 'B') {
-            plain = plain && reader_text(&reader).size == 0 && reader_u32(&reader) == 0; /* no parameters */
+            plain = plain && bytes_equal(reader_text(&reader), bytes_of(name)) &&
+                    reader_u32(&reader) == 0; /* no parameters */
             uint16_t formats = reader_u16(&reader);
             plain = plain && formats <= 1 && (formats == 0 || reader_u16(&reader) <= 1);
         } else if (message.type == 'E') {
@@ -156,33 +159,77 @@ static bool binds_and_runs_unnamed(struct bytes messages, struct buffer *replies
     return true;
 }
 
-static bool answer_extended_begin(struct client *client, const struct message *parse)
+static bool can_prepare(const struct client *client, const char *name, const struct statement *statement)
 {
-    struct buffer replies = {0};
-    const char *name;
-    const struct statement *statement = parse_plain(client, parse, &name);
-    bool plain = statement != NULL && name[0] == '\0' &&
-                 binds_and_runs_unnamed(bytes_after(stream_input(&client->stream), parse->size), &replies);
-    if (plain) {
-        statement_replace(&client->unnamed, statement_ref(statement));
-        put_empty_message(client_output(client), '1');
-        buffer_append_bytes(client_output(client), buffer_bytes(&replies));
+    return prepared_find(client->prepared, name) == NULL &&
+           prepared_fits(client->prepared, statement->definition_size);
+}
+
+/* Takes over the reference. */
+static void accept_parse(struct client *client, const char *name, const struct statement *statement)
+{
+    if (name[0] == '\0') {
+        statement_replace(&client->unnamed, statement);
+    } else {
+        prepared_add(&client->prepared, name, statement);
+        client->lane->stats.of[STAT_CLIENT_PARSES]++;
     }
+    put_empty_message(client_output(client), '1');
+}
+
+static bool answer_extended(struct client *client, const struct message *first)
+{
+    const struct prepared *prepared = client->exchange->request.prepared;
+    const char *name = prepared ? prepared->name : "";
+    bool parses = first->type == 'P';
+    const struct statement *statement = parses ? parse_plain(client, first, &name) : NULL;
+    bool is_known = parses ? statement != NULL && (name[0] == '\0' || can_prepare(client, name, statement))
+                           : prepared != NULL;
+    struct buffer replies = {0};
+    bool plain =
+        is_known &&
+        binds_and_runs(bytes_after(stream_input(&client->stream), parses ? first->size : 0), name, &replies);
+    if (plain && parses)
+        accept_parse(client, name, statement_ref(statement));
+    if (plain)
+        buffer_append_bytes(client_output(client), buffer_bytes(&replies));
     statement_unref(statement);
     buffer_free(&replies);
     return plain;
+}
+
+/* For a request that runs one statement without parameters or rows: gives the replies before its
+ * CommandComplete. Returns false, having done nothing, if the request is not that plain. */
+static bool answer_up_to_tag(struct client *client, const struct message *first)
+{
+    const char *types = client->exchange->request.types;
+    if (strcmp(types, "Q") == 0 && strlen(first->bytes.data + HEADER_SIZE) == first->size - HEADER_SIZE - 1) {
+        statement_replace(&client->unnamed, NULL);
+        return true;
+    }
+    types += types[0] == 'P';
+    return client->mode != POOL_SESSION && (strcmp(types, "BES") == 0 || strcmp(types, "BDES") == 0) &&
+           answer_extended(client, first);
+}
+
+/* No server has seen a transaction that the pooler has aborted, and under overload none is to be had. */
+static bool end_aborted_transaction(struct client *client, const struct message *first)
+{
+    if (!sql_only_ends_transaction(message_statement(client, first), client->dialect) ||
+        !answer_up_to_tag(client, first))
+        return false;
+    put_text_message(client_output(client), 'C', "ROLLBACK");
+    client->exchange->begin = BEGIN_NONE;
+    return true;
 }
 
 /* Saves the server a round trip, and the client holds no connection while it takes one. */
 static bool defer_begin(struct client *client, const struct message *first)
 {
     struct exchange *exchange = client->exchange;
-    const char *types = exchange->request.types;
-    if (strcmp(types, "Q") == 0 && strlen(first->bytes.data + HEADER_SIZE) == first->size - HEADER_SIZE - 1)
-        statement_replace(&client->unnamed, NULL);
-    else if ((strcmp(types, "PBES") != 0 && strcmp(types, "PBDES") != 0) ||
-             !answer_extended_begin(client, first))
+    if (exchange->request.prepares || !answer_up_to_tag(client, first))
         return false;
+    usage_count_request(client);
     put_text_message(client_output(client), 'C',
                      exchange->request.shape.form == SQL_FORM_BEGIN ? "BEGIN" : "START TRANSACTION");
     exchange->begin = BEGIN_DEFERRED;
@@ -197,14 +244,11 @@ static bool prepare_begin(struct client *client, const struct message *parse)
 {
     const char *name;
     const struct statement *statement = parse_plain(client, parse, &name);
-    if (statement == NULL || name[0] == '\0' || prepared_find(client->prepared, name) != NULL ||
-        !prepared_fits(client->prepared, statement->definition_size)) {
+    if (statement == NULL || name[0] == '\0' || !can_prepare(client, name, statement)) {
         statement_unref(statement);
         return false;
     }
-    prepared_add(&client->prepared, name, statement);
-    client->lane->stats.of[STAT_CLIENT_PARSES]++;
-    put_empty_message(client_output(client), '1');
+    accept_parse(client, name, statement);
     return true;
 }
 
@@ -235,10 +279,12 @@ static bool answer_request(struct client *client, const struct message *first)
 {
     const struct exchange *exchange = client->exchange;
     const struct request *request = &exchange->request;
-    if (client->mode == POOL_SESSION || exchange->begin != BEGIN_NONE || request->size == 0)
-        return false;
-    bool answered = false;
-    if (first->type == 'Q' && (request->expected & SQL_HAS_COMMANDS))
+    bool answered;
+    if (request->size != 0 && exchange->begin == BEGIN_ABORTED)
+        answered = end_aborted_transaction(client, first);
+    else if (client->mode == POOL_SESSION || exchange->begin != BEGIN_NONE || request->size == 0)
+        answered = false;
+    else if (first->type == 'Q' && (request->expected & SQL_HAS_COMMANDS))
         answered =
             client->prepared != NULL && !concerns_rules(client, first) && deallocate_locally(client, first);
     else if (!request->has_shape || request->shape.form == SQL_FORM_OTHER ||

@@ -7,9 +7,15 @@
 #include "route.h"
 #include "tunnel.h"
 #include "upkeep.h"
+#include "usage.h"
 
 void link_wait_again(struct client *client)
 {
+    /* What has come back for a client that has left goes nowhere else. Its closing is already due. */
+    if (client->leaving) {
+        client->state = CLIENT_FINISHING;
+        return;
+    }
     bool asks = client->exchange->request.expected & SQL_READS_SEQUENCE;
     client->exchange->waiter.preferred = asks ? client->sequence_server : 0;
     client->exchange->waiter.is_login = client->login != NULL;
@@ -146,6 +152,7 @@ void link_ready(struct server *server)
                          "transaction blocks not allowed in statement pooling mode");
         return;
     }
+    usage_note_ready(server);
     report_to_client(server);
     if (must_await_subscriptions(server))
         client->exchange->ready_withheld = true;
@@ -161,6 +168,7 @@ void link_close_if_obsolete(struct server *server)
 
 void link_detach(struct server *server)
 {
+    usage_detach(server);
     server->client->server = NULL;
     server->client = NULL;
     server->streaming_hidden = true;

@@ -111,4 +111,4 @@ void login_open_console(struct client *client);
 /* For a client that waited for a server to try its startup parameters on. */
 void login_try_parameters(struct client *client);
 /* Greets it without that, if it can be. */
-void login_greet_unchecked(struct client *client);
+bool login_greet_unchecked(struct client *client);

@@ -17,12 +17,14 @@ proxy_sources = files(
   'external.c',
   'finish.c',
   'forward.c',
+  'holders.c',
   'hub.c',
   'idle.c',
   'judge.c',
   'letter.c',
   'link.c',
   'login.c',
+  'overload.c',
   'parse.c',
   'passport.c',
   'passthrough.c',
@@ -48,6 +50,7 @@ proxy_sources = files(
   'sweep.c',
   'tunnel.c',
   'upkeep.c',
+  'usage.c',
 )
 proxy_deps = [pool, auth]
 proxy = declare_dependency(

@@ -10,6 +10,7 @@
 #include "retry.h"
 #include "route.h"
 #include "upkeep.h"
+#include "usage.h"
 #include "wire/writer.h"
 
 #define WATCH_INTERVAL MILLISECONDS(2)
@@ -221,6 +222,7 @@ void ride_board(struct server *server, struct client *client, const struct copy 
     server_sent(server, WHOLE_REQUEST, FOR_RIDER, client);
     sharing_of(server)->followers += server->ride.depth++ > 0;
     exchange->ride = server;
+    exchange->linked_at = worker_now();
     client->state = CLIENT_RIDING;
     lane_time(client->lane, TIMING_WAIT, clock_since(worker_now(), exchange->waiter.since));
     stats->of[STAT_BINDS] += copy != NULL;
@@ -250,6 +252,7 @@ static void finish_rider(struct server *server, struct client *client)
         standing_reward(&history->standing);
     sharing_note_ride(sharing_of(server));
     server->ride.streaming_to = NULL;
+    usage_count_request(client);
     update_unnamed(client, server->ride.parsed);
     client->lane->stats.of[STAT_RECEIVED] += exchange->request.size;
     stream_consume(&client->stream, exchange->request.size);

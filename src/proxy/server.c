@@ -17,14 +17,25 @@ struct roster server_rosters[MAX_WORKERS];
 
 void server_log(const struct server *server, enum log_level level, const char *format, ...)
 {
-    char message[1024], address[ADDRESS_TEXT_SIZE];
+    char message[1024], address[ADDRESS_TEXT_SIZE], host[ADDRESS_TEXT_SIZE];
     va_list args;
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
     const struct pool_key *key = &server_pool(server)->key;
-    log_write(level, "S-%p: %s/%s@%s %s", (const void *)server, key->database->name, key->user->name,
-              address_text(&server->remote, address), message);
+    log_about(
+        &(struct log_subject){
+            .is_server = true,
+            .self = server,
+            .id = server->id,
+            .database = key->database->name,
+            .user = key->user->name,
+            .address = address_text(&server->remote, address),
+            .host = address_host(&server->remote, host),
+            .port = server->remote.port,
+            .backend_pid = server->pid,
+        },
+        level, message);
 }
 
 static void backend_free(struct backend *backend)

@@ -7,6 +7,8 @@
 #include "hub.h"
 #include "link.h"
 #include "login.h"
+#include "overload.h"
+#include "proxy/holders.h"
 #include "ride.h"
 #include "roles.h"
 #include "server_login.h"
@@ -34,31 +36,10 @@ static _Thread_local struct {
 
 /* Waiting clients */
 
-static bool has_timed_out_waiting(struct client *client, uint64_t now)
-{
-    uint64_t since = client->exchange->waiter.since;
-    bool waited_out = clock_expired(now, since, client->lane->pool->wait_timeout);
-    if (!waited_out && !clock_expired(now, since, client->lane->pool->limits.query_timeout))
-        return false;
-    struct error *failure = pool_failure(client->lane->pool);
-    client_fail(client,
-                &(struct error){
-                    .code = failure || client->lane->pool->has_no_host ? SQLSTATE_CONNECTION_FAILURE
-                            : waited_out                               ? SQLSTATE_TOO_MANY_CONNECTIONS
-                                                                       : SQLSTATE_QUERY_CANCELED,
-                    .message = waited_out ? "query_wait_timeout" : "query_timeout",
-                    .detail = failure                           ? failure->message
-                              : client->lane->pool->has_no_host ? "The cluster has no primary."
-                                                                : "No server connection became free in time.",
-                });
-    free(failure);
-    return true;
-}
-
 static void sweep_waiter(struct client *client, uint64_t now)
 {
     struct exchange *exchange = client->exchange;
-    if (has_timed_out_waiting(client, now))
+    if (overload_time_out(client, now))
         return;
     if (client->login != NULL) {
         if (clock_since(now, exchange->waiter.since) >= LOGIN_PATIENCE)
@@ -170,6 +151,7 @@ static void sweep_server(struct server *server, uint64_t now)
 {
     const struct client *client = server->client;
     uint64_t limit = configured()->server_connect_timeout;
+    holders_sweep(server, now);
     if (roles_cut_if_due(server))
         return;
     if (server->login != NULL) {

@@ -59,14 +59,25 @@ void begin_recognise(struct bytes text, struct sql_dialect dialect, struct sql_s
     shape->modes = (uint8_t)found;
 }
 
+static bool take_ending(struct lexer *lexer)
+{
+    struct token verb = lexer_next(lexer), next = lexer_next(lexer);
+    if (token_among(&next, "work transaction"))
+        next = lexer_next(lexer);
+    return token_among(&verb, "commit end rollback abort") &&
+           (next.kind == TOKEN_END || next.kind == TOKEN_SEMICOLON);
+}
+
 bool sql_starts_by_ending(struct bytes text, struct sql_dialect dialect)
 {
     struct lexer lexer = lexer_over(text, dialect);
-    struct token verb = lexer_next(&lexer), next = lexer_next(&lexer);
-    if (token_among(&next, "work transaction"))
-        next = lexer_next(&lexer);
-    return token_among(&verb, "commit end rollback abort") &&
-           (next.kind == TOKEN_END || next.kind == TOKEN_SEMICOLON);
+    return take_ending(&lexer);
+}
+
+bool sql_only_ends_transaction(struct bytes text, struct sql_dialect dialect)
+{
+    struct lexer lexer = lexer_over(text, dialect);
+    return take_ending(&lexer) && lexer_next(&lexer).kind == TOKEN_END;
 }
 
 #define WITH_ACCESS(begin)                                                                    \

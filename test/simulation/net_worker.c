@@ -53,6 +53,11 @@ void worker_post(unsigned index, struct task *task)
     enqueue(&workers[index].mailbox, task);
 }
 
+void worker_visit(unsigned index, void (*look)(void *context), void *context)
+{
+    look(context);
+}
+
 void worker_defer(struct task *task)
 {
     enqueue(&workers[worker_index].deferred, task);

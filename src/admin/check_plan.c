@@ -1,0 +1,233 @@
+/* Which logins a configuration calls for, and running them side by side. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "check_trial.h"
+#include "config/demand.h"
+#include "net/resolver.h"
+#include "util/buffer.h"
+
+/* For the `*` entry, whose databases are not known. */
+#define SOME_DATABASE "postgres"
+
+enum {
+    MAX_SITES_AT_ONCE = 256,
+    MAX_LOGINS_AT_ONCE = 8, /* few, or the check itself would use up a server's connections */
+};
+
+/* Planning */
+
+struct plan {
+    struct trials *trials;
+    struct buffer items;
+    const struct config_database *entry;
+    unsigned users;
+};
+
+static struct site *site_at(struct trials *trials, const char *host, int port)
+{
+    char *label = xasprintf(strchr(host, ':') ? "[%s]:%d" : "%s:%d", host, port);
+    struct site *site;
+    HASH_FIND_STR(trials->sites, label, site);
+    if (site != NULL) {
+        free(label);
+        return site;
+    }
+    site = xcalloc(1, sizeof *site);
+    *site = (struct site){.label = label, .host = host, .port = port, .identity = ""};
+    HASH_ADD_KEYPTR(hh, trials->sites, label, strlen(label), site);
+    return site;
+}
+
+static void add_at(struct plan *plan, struct trial trial, const char *host, int port)
+{
+    trial.entry = plan->entry;
+    trial.site = site_at(plan->trials, host ? host : "", port);
+    buffer_append(&plan->items, &trial, sizeof trial);
+}
+
+static void add_on_each_host(struct plan *plan, struct trial trial, const struct config_database *target)
+{
+    if (trial.dbname == NULL)
+        trial.dbname = target->dbname ? target->dbname : SOME_DATABASE;
+    for (size_t i = 0; i < target->hosts.count; i++)
+        add_at(plan, trial, target->hosts.names[i], target->port);
+    for (size_t i = 0; i < target->members.count; i++)
+        add_at(plan, trial, target->members.items[i].name, target->members.items[i].port);
+    if (target->hosts.count + target->members.count == 0)
+        add_at(plan, trial, plan->trials->config->settings.unix_socket_dir, target->port);
+}
+
+static const char *secret_for(const struct config *config, const struct config_database *entry,
+                              const char *user)
+{
+    return entry->password != NULL && strcmp(entry->user, user) == 0 ? entry->password
+                                                                     : config_secret(config, user);
+}
+
+static void add_pool_user(void *context, const char *user)
+{
+    struct plan *plan = context;
+    if (++plan->users > MAX_TRIED_USERS) {
+        plan->trials->omits_users = true;
+        return;
+    }
+    struct trial trial = {.purpose = AS_ANYBODY, .user = "pgcarpool"};
+    if (user != NULL)
+        trial = (struct trial){.purpose = plan->entry->user ? AS_FORCED_USER : AS_LISTED_USER,
+                               .user = user,
+                               .secret = secret_for(plan->trials->config, plan->entry, user)};
+    add_on_each_host(plan, trial, plan->entry);
+}
+
+static void add_auth_query(struct plan *plan)
+{
+    const struct config *config = plan->trials->config;
+    struct auth_source source = config_auth_source(config, plan->entry);
+    if (source.user == NULL)
+        return;
+    const struct config_database *target =
+        source.dbname ? config_database(config, source.dbname) : plan->entry;
+    target = target ? target : config->fallback;
+    if (target == NULL)
+        return;
+    add_on_each_host(plan,
+                     (struct trial){.purpose = AS_AUTH_USER,
+                                    .dbname = target->dbname ? target->dbname : source.dbname,
+                                    .user = source.user,
+                                    .secret = secret_for(config, target, source.user),
+                                    .auth_query = source.query ? source.query : ""},
+                     target);
+}
+
+static void add_entry(struct plan *plan, const struct config_database *entry)
+{
+    plan->entry = entry;
+    plan->users = 0;
+    config_each_pool_user(plan->trials->config, entry, add_pool_user, plan);
+    add_auth_query(plan);
+    struct monitoring monitoring = config_monitoring(plan->trials->config, entry);
+    if (entry->members.count > 0 || monitoring.budget.amount > 0)
+        add_on_each_host(plan,
+                         (struct trial){.purpose = AS_MONITOR,
+                                        .dbname = monitoring.dbname,
+                                        .user = monitoring.user,
+                                        .secret = monitoring.password},
+                         entry);
+}
+
+struct trials trials_plan(const struct config *config)
+{
+    struct trials trials = {.config = config};
+    struct plan plan = {.trials = &trials};
+    for (const struct config_database *entry = NULL; (entry = config_next_database(config, entry)) != NULL;)
+        add_entry(&plan, entry);
+    if (config->fallback != NULL)
+        add_entry(&plan, config->fallback);
+    trials.items = (struct trial *)(void *)plan.items.data;
+    trials.count = buffer_size(&plan.items) / sizeof *trials.items;
+    for (size_t i = trials.count; i-- > 0;)
+        trials.items[i].site->first = &trials.items[i];
+    return trials;
+}
+
+void trials_free(struct trials *trials)
+{
+    for (struct site *site; (site = trials->sites) != NULL; free(site)) {
+        HASH_REMOVE(trials->sites, site);
+        free(site->label);
+    }
+    free(trials->items);
+}
+
+/* Names are looked up as the pools do it, which libpq would not. */
+
+static struct resolver *resolver;
+static unsigned lookups_due;
+
+static void fail_site(struct site *site, enum trial_outcome outcome, const char *reason)
+{
+    site->first->outcome = outcome;
+    snprintf(site->first->reason, sizeof site->first->reason, "%s", reason);
+}
+
+static void on_looked_up(void *context, const struct sockaddr_storage *address, const char *error)
+{
+    struct site *site = context;
+    if (address != NULL)
+        uv_ip_name((const struct sockaddr *)address, site->address, sizeof site->address);
+    else
+        fail_site(site, TRIAL_NO_ADDRESS, error);
+    lookups_due--;
+}
+
+static void ignore_vanishing(const char *name, const struct address *address)
+{
+    (void)name, (void)address;
+}
+
+static void find_addresses(struct trials *trials)
+{
+    const char *error = NULL;
+    resolver =
+        resolver_create(uv_default_loop(), trials->config->settings.resolv_conf, ignore_vanishing, &error);
+    for (struct site *site = trials->sites; site != NULL; site = site->hh.next) {
+        struct endpoint endpoint;
+        if (site->host[0] == '\0') {
+            fail_site(site, TRIAL_UNREACHABLE, "the entry has no host, and unix_socket_dir is empty");
+        } else if (endpoint_of_host(&endpoint, site->host, site->port) != HOST_NEEDS_LOOKUP) {
+            snprintf(site->address, sizeof site->address, "%s", host_is_unix(site->host) ? "" : site->host);
+        } else if (resolver == NULL) {
+            fail_site(site, TRIAL_NO_ADDRESS, error);
+        } else {
+            lookups_due++;
+            resolver_lookup(resolver, site->host, on_looked_up, site);
+        }
+    }
+    while (lookups_due > 0)
+        uv_run(uv_default_loop(), UV_RUN_ONCE);
+}
+
+/* Running */
+
+struct round {
+    struct trials *trials;
+    const struct tls_loan *tls;
+    bool is_for_sites;
+    atomic_size_t next;
+};
+
+static void *run_some(void *context)
+{
+    struct round *round = context;
+    for (size_t i; (i = round->next++) < round->trials->count;) {
+        struct trial *trial = &round->trials->items[i], *first = trial->site->first;
+        if (round->is_for_sites ? trial == first && trial->outcome == TRIAL_SKIPPED
+                                : trial != first && first->outcome >= TRIAL_NEEDS_PASSWORD)
+            trial_attempt(trial, &round->trials->config->settings, round->tls);
+    }
+    return NULL;
+}
+
+static void run_round(struct round *round, size_t at_once)
+{
+    pthread_t threads[MAX_SITES_AT_ONCE];
+    size_t started = 0;
+    while (started + 1 < at_once && started + 1 < round->trials->count &&
+           pthread_create(&threads[started], NULL, run_some, round) == 0)
+        started++;
+    run_some(round);
+    while (started > 0)
+        pthread_join(threads[--started], NULL);
+}
+
+/* One login for each site goes first, so that a silent one costs one timeout however many entries have it. */
+void trials_run(struct trials *trials)
+{
+    struct tls_loan tls = tls_loan_take();
+    unsigned sites = HASH_COUNT(trials->sites);
+    find_addresses(trials);
+    run_round(&(struct round){trials, &tls, true}, sites < MAX_SITES_AT_ONCE ? sites : MAX_SITES_AT_ONCE);
+    run_round(&(struct round){trials, &tls, false}, MAX_LOGINS_AT_ONCE);
+    tls_loan_return(&tls);
+}
