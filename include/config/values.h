@@ -60,6 +60,11 @@ enum read_consistency {
     CONSISTENCY_EVENTUAL,
 };
 
+enum log_format {
+    LOG_AS_TEXT,
+    LOG_AS_JSON,
+};
+
 struct connection_budget {
     int amount;      /* 0 = off */
     bool is_percent; /* of the server's max_connections */
@@ -90,6 +95,7 @@ struct name_list {
 #define CONFIG_TYPE_BALANCE enum load_balance
 #define CONFIG_TYPE_ROUTING enum read_routing
 #define CONFIG_TYPE_CONSISTENCY enum read_consistency
+#define CONFIG_TYPE_LOG_FORMAT enum log_format
 #define CONFIG_TYPE_BUDGET struct connection_budget
 
 /* In microseconds, from seconds or a number with one of PostgreSQL's units. NAN if it is neither. */

@@ -48,6 +48,7 @@ char *open_logfile(const struct config_settings *settings)
 void apply_log_settings(const struct config_settings *settings)
 {
     log_set_verbose(settings->has.verbose ? settings->verbose : options.verbose);
+    log_use_json(settings->log_format == LOG_AS_JSON);
     const char *ident = settings->syslog_ident ? settings->syslog_ident : "pgbouncer";
     if (!log_use_syslog(settings->syslog ? ident : NULL, settings->syslog_facility))
         log_write(

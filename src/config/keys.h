@@ -24,6 +24,7 @@ enum value_type {
     TYPE_BINDING,
     TYPE_ROUTING,
     TYPE_CONSISTENCY,
+    TYPE_LOG_FORMAT,
     TYPE_BALANCE,
 };
 

@@ -66,6 +66,11 @@ static const char *const consistencies[] = {
     [CONSISTENCY_EVENTUAL] = "eventual",
 };
 
+static const char *const log_formats[] = {
+    [LOG_AS_TEXT] = "text",
+    [LOG_AS_JSON] = "json",
+};
+
 /* NULL if the type is not an enum. */
 static const struct choices *choices_of(const struct key *key)
 {
@@ -76,6 +81,7 @@ static const struct choices *choices_of(const struct key *key)
         [TYPE_BINDING] = {bindings, COUNT_OF(bindings)},
         [TYPE_ROUTING] = {routings, COUNT_OF(routings)},
         [TYPE_CONSISTENCY] = {consistencies, COUNT_OF(consistencies)},
+        [TYPE_LOG_FORMAT] = {log_formats, COUNT_OF(log_formats)},
         [TYPE_BALANCE] = {balances, COUNT_OF(balances)},
     };
     return by_type[key->type].names != NULL ? &by_type[key->type] : NULL;

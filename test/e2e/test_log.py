@@ -38,6 +38,27 @@ def test_log_lines_have_pgbouncers_shape(pooler, db):
         assert re.search(stamp + line + "$", pooler.log, re.MULTILINE), line
 
 
+def test_json_lines_have_the_connections_fields(start_pooler, db):
+    pooler = start_pooler(log_format="json")
+    with pooler.connect(application_name='a "b"') as client:
+        port, pid = client.port, client.backend_pid()
+    pooler.refusal(database=b'x"\\\n\x01\xff\xc3\xa9')
+    pooler.await_log("pooler error")
+    pooler.await_log("client close request")
+    pooler.stop()
+    records = [json.loads(line) for line in pooler.log_path.read_bytes().decode().split("\n")[:-1]]
+    assert all(re.fullmatch(r"[\d-]{10}T[\d:]{8}\.\d{3}Z", record["time"]) for record in records)
+
+    def found(text, **fields):
+        return any(text in record["message"] and record.items() >= fields.items() for record in records)
+
+    assert found("process up", level="LOG", pid=pooler.process.pid)
+    assert found("client close request", connection="client", database=db.dbname, user=USER, addr="127.0.0.1",
+                 port=port, application_name='a "b"')
+    assert found("closing because", connection="server", port=db.port, backend_pid=pid)
+    assert found("no such database", level="WARNING", database='x"\\\n\x01\\xff\xe9')
+
+
 def test_connection_logging_can_be_turned_off(start_pooler):
     pooler = start_pooler(log_connections=0, log_disconnections=0, log_pooler_errors=0)
     assert pooler.serves()
