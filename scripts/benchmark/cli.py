@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import chart, drivers, report, servers, stale_reads, upgrades
+from . import chart, drivers, failover, report, servers, stale_reads, upgrades
 from .runner import Runner
 from .system import Failure, run
 from .workloads import SCALE, WORKLOADS, Workload
@@ -58,6 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--drivers", action="store_true", help="measure real drivers with and without sharing instead")
     add("--stale-reads", type=positive, metavar="N", help="count them in N write-then-read pairs instead")
     add("--upgrades", action="store_true", help="measure the stalls of ten upgrades in place instead")
+    add("--failover", action="store_true", help="time failovers instead")
     add("--no-direct", action="store_true", help="leave out the direct connection")
     add("--binary", type=program, metavar="FILE", help="the pgcarpool to measure (default: build it)")
     add("--pgbouncer", type=program, metavar="FILE", help="the PgBouncer to measure (default: Debian's)")
@@ -118,6 +119,9 @@ def main() -> int:
             with prepared_runner(arguments, Path(scratch)) as runner:
                 if arguments.drivers:
                     print(drivers.report(runner))
+                    return 0
+                if arguments.failover:
+                    print(failover.report(runner))
                     return 0
                 if arguments.stale_reads:
                     print(stale_reads.report(runner, arguments.stale_reads))

@@ -9,7 +9,6 @@ import resource
 import signal
 import socket
 import statistics
-import struct
 import sys
 import tempfile
 import time
@@ -20,7 +19,7 @@ from pathlib import Path
 
 from . import servers
 from .cli import positive, program, script, setting
-from .load import PATIENCE_SECONDS, converse, idle_clients, message
+from .load import connect, converse, idle_clients, message
 from .servers import DATABASE, PASSWORD, USER, Endpoint
 from .system import Failure, run
 from .workloads import Setup
@@ -30,13 +29,6 @@ QUIET = "nothing, for 50 ms"
 Span = tuple[float, float]
 # For each command and round: its time and the longest ping, in milliseconds.
 Figures = dict[str, list[tuple[float, float]]]
-
-
-def connect(endpoint: Endpoint, database: str) -> socket.socket:
-    client = socket.create_connection((endpoint.host, endpoint.port), PATIENCE_SECONDS)
-    names = f"user\0{USER}\0database\0{database}\0\0"
-    converse(client, message(b"", struct.pack("!HH", 3, 0) + names.encode()))
-    return client
 
 
 def timed(client: socket.socket, sql: str, space: bytearray) -> Span:

@@ -195,6 +195,13 @@ def converse(client: socket.socket, request: bytes) -> None:
     raise Failure("an idle client was disconnected")
 
 
+def connect(endpoint: Endpoint, database: str) -> socket.socket:
+    client = socket.create_connection((endpoint.host, endpoint.port), PATIENCE_SECONDS)
+    names = f"user\0{USER}\0database\0{database}\0\0"
+    converse(client, message(b"", struct.pack("!HH", 3, 0) + names.encode()))
+    return client
+
+
 def encrypted(client: socket.socket) -> socket.socket:
     client.sendall(message(b"", struct.pack("!HH", 1234, 5679)))
     if client.recv(1) != b"S":

@@ -81,7 +81,8 @@ class Runner:
         with ExitStack() as stack:
             endpoint, pid = self.postgres, None
             if setup.round_trip_us:
-                endpoint = stack.enter_context(servers.delayed(endpoint, setup.round_trip_us, self.scratch))
+                relay = servers.delayed(endpoint, setup.round_trip_us, self.scratch)
+                endpoint, _ = stack.enter_context(relay)
             if contender is Contender.PGPOOL:
                 hosts = [endpoint, *([self.replica] if self.replica else [])]
                 endpoint, pid = stack.enter_context(pgpool.pgpool(setup, hosts, self.scratch))

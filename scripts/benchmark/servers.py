@@ -189,11 +189,14 @@ def pooler(program: Path, setup: Setup, server: Endpoint, scratch: Path, extra: 
 
 
 @contextmanager
-def delayed(server: Endpoint, round_trip_us: int, scratch: Path) -> Iterator[Endpoint]:
-    """The same server, further away."""
+def delayed(server: Endpoint, round_trip_us: int, scratch: Path) -> Iterator[tuple[Endpoint, int]]:
+    """The same server, further away, and the process id of the relay."""
     program = scratch / "relay"
     if not program.exists():
         run(["cc", "-O2", "-D_GNU_SOURCE", "-o", program, HERE / "relay.c"])
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        with running([program, str(server.port), str(round_trip_us // 2)], stdin=listener):
-            yield Endpoint("127.0.0.1", listener.getsockname()[1])
+        endpoint = Endpoint("127.0.0.1", listener.getsockname()[1])
+        with running([program, str(server.port), str(round_trip_us // 2)], signal.SIGKILL,
+                     stdin=listener) as relay:
+            listener.close()
+            yield endpoint, relay.pid

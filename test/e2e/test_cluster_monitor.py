@@ -115,7 +115,7 @@ def test_records_that_no_commit_follows_are_flushed(shared, watch):
 
 def test_a_position_at_the_start_of_a_segment_is_reached(shared, watch):
     pooler = watch(shared)
-    shared.primary.admin.query("SELECT pg_logical_emit_message(false, 'filler', '')", "SELECT pg_switch_wal()")
+    shared.primary.admin.query("SELECT pg_logical_emit_message(false, 'x', '')", "SELECT pg_switch_wal()")
     wait_until(lambda: (shared.primary.row_in(pooler)["position"] or "").endswith("00000"))
     await_cell(pooler, shared.replica, "lag_bytes", "0")
 
@@ -125,7 +125,8 @@ def test_entries_with_the_same_hosts_share_connections_to_them(shared, watch):
     pooler = watch(shared, databases={"twin": shared.entry()})
     wait_for_value(lambda: [row["role"] for row in pooler.show("HOSTS")], ["primary", "replica"] * 2)
     assert len(shared.primary.monitors()) == 1
-    pooler.reload(entry={"cluster": None, "monitor_user": None, **shared.primary.relay.entry}, databases={"twin": None})
+    pooler.reload(entry={"cluster": None, "monitor_user": None, **shared.primary.relay.entry},
+                  databases={"twin": None})
     wait_for_value(lambda: shared.primary.monitors() + shared.replica.monitors(), [])
 
 
@@ -158,7 +159,8 @@ def test_a_silent_host_is_down_and_comes_back(shared, watch, cleanup):
 def test_hosts_that_are_silent_or_closed_from_the_start_do_not_hold_up_the_others(shared, watch, cleanup):
     shared.replica.black_hole()
     cleanup.callback(shared.replica.heal)
-    pooler = watch(shared, shared.replica, f"{LOOPBACK}:{reserve_port(cleanup)}", "/nowhere:1", shared.primary)
+    closed = f"{LOOPBACK}:{reserve_port(cleanup)}"
+    pooler = watch(shared, shared.replica, closed, "/nowhere:1", shared.primary)
     assert pooler.connect().value(PORT) == str(shared.primary.port)
     shared.await_roles(pooler, "unknown", "down", "down", "primary")
     assert "is now down (was unknown): Connection refused" in pooler.log
@@ -315,7 +317,7 @@ def test_the_monitor_follows_the_server_tls_settings(new_cluster, watch, cleanup
 
     def await_tls(column, expected, **settings):
         pooler.reload(**settings)
-        sql = f"SELECT {column} FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename = '{MONITOR}'"
+        sql = f"SELECT {column} FROM pg_stat_ssl NATURAL JOIN pg_stat_activity WHERE usename = '{MONITOR}'"
         wait_for_value(lambda: node.admin.query(sql).column, [expected])
 
     await_tls("cipher", "TLS_CHACHA20_POLY1305_SHA256", server_tls_ca_file=ca.ca_file,

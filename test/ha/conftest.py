@@ -1,6 +1,7 @@
 """The recipes of etc/high-availability, in network namespaces. It needs root: see `scripts/test ha`."""
 
 import os
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -15,7 +16,7 @@ from recipe import Site  # noqa: E402
 
 
 def pytest_addoption(parser):
-    parser.addoption("--pgcarpool", default="build/pgcarpool", help="the program, absolute or within the checkout")
+    parser.addoption("--pgcarpool", default="build/pgcarpool", help="absolute or within the checkout")
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +38,7 @@ def logs(directory):
     """pytest shows them only for a test that failed."""
     yield
     for path in sorted(directory.glob("*/*.log")):
-        lines = [line for line in path.read_text().splitlines() if "no action" not in line and " C-0x" not in line]
+        lines = [line for line in path.read_text().splitlines() if not re.search("no action| C-0x", line)]
         print(f"== {path.relative_to(directory)}", *lines[-40:], sep="\n")
 
 

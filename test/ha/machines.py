@@ -87,8 +87,9 @@ class Machine:
         self._holder, self._programs = None, []
 
     def _inside(self, command, user):
-        account = ["setpriv", "--reuid", user, "--regid", user, "--clear-groups", "--reset-env"] if user else []
-        return ["nsenter", "--target", str(self._init), "--net", "--mount", "--ipc", "--pid", *account, *command]
+        if user:
+            command = ["setpriv", "--reuid", user, "--regid", user, "--init-groups", "--reset-env", *command]
+        return ["nsenter", "--target", str(self._init), "--net", "--mount", "--ipc", "--pid", *command]
 
     def run(self, *command, user=None, **options):
         return run(*self._inside(command, user), **options)

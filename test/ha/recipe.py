@@ -29,9 +29,11 @@ class RecipeMachine(Machine):
             return re.sub("|".join(map(re.escape, changes)), lambda old: changes[old[0]], paragraph[0])
 
         text = (RECIPE / name).read_text()
+        if changes:
+            text = re.sub(r"(?<=[#;] )(This machine|The other)\n(.+\n)+", adapt, text)
         target = self.disk(path)
         target.parent.mkdir(exist_ok=True)
-        target.write_text(re.sub(r"(?<=[#;] )(This machine|The other)\n(.+\n)+", adapt, text) if changes else text)
+        target.write_text(text)
         target.chmod(mode)
         shutil.chown(target, owner)
 
@@ -50,7 +52,8 @@ class DatabaseMachine(RecipeMachine):
 
     def boot(self):
         """As Debian's units do."""
-        for lock in [*self.disk("/run/postgresql").iterdir(), self.disk("/var/lib/postgresql/shop/postmaster.pid")]:
+        pidfile = self.disk("/var/lib/postgresql/shop/postmaster.pid")
+        for lock in [pidfile, *self.disk("/run/postgresql").iterdir()]:
             lock.unlink(missing_ok=True)  # process ids start again from 1
         self.power_on()
         self.start("etcd", "sh", "-ac", ". /etc/default/etcd; exec etcd", user="etcd")
@@ -90,7 +93,7 @@ class PoolerMachine(RecipeMachine):
                                       user="postgres")
 
     def hosts(self, column):
-        with suppress(OSError, ServerError), connect(self.address, user="admin", database="pgbouncer") as console:
+        with suppress(OSError, ServerError), connect(self.address, 6432, "admin", "pgbouncer") as console:
             return [row[column] for row in console.query("SHOW HOSTS").records]
 
     @property

@@ -154,11 +154,11 @@ def test_the_address_moves_when_the_pooler_reaches_no_host(site):
 
 
 def test_a_cancel_request_finds_its_way_through_the_other_pooler(site):
-    active, spare = site.active_and_spare()
+    _, spare = site.active_and_spare()
     client = connect(VIRTUAL_ADDRESS)
     client.begin()
     client.send(query("SELECT pg_sleep(600)"))
     observer = connect(site.with_role("leader").address, 5432)
-    wait_for_value(lambda: observer.value("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"), "1")
+    wait_until(lambda: observer.query("SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'").rows)
     connect(spare.address).cancel(client.key)
     assert client.read_until().error.sqlstate == "57014"
