@@ -91,7 +91,8 @@ def test_an_idle_client_keeps_its_state_and_a_cut_transaction_fails(start_router
     assert cut.fatal().sqlstate[:2] in ("57", "08")
     assert "notifications could be missed" in listener.fatal().message
     promoted = cluster.on(cluster.replica)
-    assert [promoted.value(f"SELECT count(*) FROM {table}") for table in ["north.memo", "memo"]] == ["20", "0"]
+    assert promoted.value("SELECT count(*) FROM north.memo") == "20"
+    assert promoted.value("SELECT count(*) FROM memo") == "0"
     await_roles(router, "replica", "primary")
 
 

@@ -22,8 +22,8 @@ FEATURE_SETS = {
 
 
 # A transaction that cannot leave its replica is refused these, or fails them with another message.
-BEYOND_A_REPLICA = re.compile(r"LISTEN|lock|take|HOLD|TEMP|VACUUM|FROM STDIN|CHARACTERISTICS")
-LEAVES_STATE = re.compile(r"SET|set_config|PREPARE|EXECUTE|DEALLOCATE|DISCARD|DO |enter_shop|widen|audit|doorway")
+BEYOND_A_REPLICA = re.compile(r"LISTEN|lock|take|HOLD|TEMP|FROM STDIN|CHARACTERISTICS")
+LEAVES_STATE = re.compile(r"SET|set_config|PREPARE|EXECUTE|DEALLOC|DISCARD|DO |_shop|widen|audit|doorway")
 
 
 class ReadMostly(Generator):
@@ -39,7 +39,7 @@ class ReadMostly(Generator):
             self.arity = arity
 
     def sql(self, *table):
-        while "TRANSACTION READ ONLY" in (sql := super().sql(*table)):
+        while re.search("TRANSACTION READ ONLY|VACUUM", sql := super().sql(*table)):
             pass
         return sql
 
