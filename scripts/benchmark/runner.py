@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from . import pgpool, servers
+from . import pgpool, servers, watchers
 from .load import Load, drive, idle_clients
 from .servers import Endpoint
-from .system import Failure, cpu_seconds, resident_bytes, running
+from .system import Failure, cpu_seconds, free_port, resident_bytes, running
 from .workloads import Contender, Measure, Setup, Target, Workload
 
 Figures = dict[Measure, float]
@@ -90,10 +90,15 @@ class Runner:
                 program, extra = self.pgcarpool, self.pgcarpool_settings
                 if not setup.sharing:
                     extra = {**extra, "shared_pipelining": "off"}
+                http_port = free_port()
+                if setup.watched is not None:
+                    extra = (watchers.everything_on(http_port) if setup.watched else watchers.NOTHING_ON) | extra
                 if contender is Contender.PGBOUNCER:
                     program, extra = self.pgbouncer, {}
                 endpoint, pid = stack.enter_context(
                     servers.pooler(program, setup, endpoint, self.scratch, extra, self.replica))
+                if setup.watched:
+                    stack.enter_context(watchers.watching(http_port))
             yield (replace(endpoint, host=str(self.scratch)) if setup.unix_socket else endpoint), pid
 
     @contextmanager

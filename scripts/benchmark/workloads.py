@@ -57,6 +57,7 @@ class Setup:
     idle_clients: int = 0
     busy_loops: int = 0  # processes that compete for the cores
     sharing: bool = True
+    watched: bool | None = None  # whether all monitoring is on, or all is off; None for the defaults
     rules: tuple[str, ...] = ()  # the entries of [rules], without their names
     rate: float = 0  # transactions per second; 0 for as many as possible
     share_of_peak: float = 0  # a fixed rate, relative to PgBouncer's highest
@@ -203,6 +204,9 @@ WORKLOADS = (
     Workload("rules", "`pgbench -S` past 20 rules, 12 with a pattern; the control has none",
              Setup(rules=RULES), (Target(Measure.TPS, 0.95, Contender.CONTROL),), pgbouncer=Setup(),
              control=Setup()),
+    Workload("monitoring", "`pgbench -S` with all monitoring on and read every second; the control has it off",
+             Setup(watched=True), (Target(Measure.TPS, 0.97, Contender.CONTROL),),
+             control=Setup(watched=False), rival=None),
     Workload("long-orm", "an 8 kB ORM statement", Setup(scripts=sql(ORM_STATEMENT), sampling=1), faster(1)),
     Workload("long-insert", "a 1 MB multi-row INSERT", Setup(scripts=sql(LARGE_INSERT), sampling=1),
              faster(1)),

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "proxy/holders.h"
 #include "readiness.h"
 #include "show.h"
 #include "util/utf8.h"
@@ -138,6 +139,13 @@ static void add_pool(struct figures *figures, struct pool *pool)
     raise_to(&figures->saturation, size > 0 ? held * WHOLE_RATIO / size : 0);
 }
 
+static void add_if_leaking(void *gathering, const struct server *server)
+{
+    struct figures *figures = figures_of(gathering, server_pool(server));
+    if (figures != NULL)
+        figures->leaking += server_is_leaking(server, worker_now());
+}
+
 static uint64_t microseconds(struct timeval time)
 {
     return SECONDS(time.tv_sec) + (uint64_t)time.tv_usec;
@@ -154,6 +162,7 @@ static void gather_gauges(struct gathering *gathering)
             process->pools++;
         }
     }
+    survey_servers(add_if_leaking, gathering);
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     process->cpu_time = microseconds(usage.ru_utime) + microseconds(usage.ru_stime);

@@ -13,7 +13,10 @@ static const struct panel {
     const char *title;
     const char *if_empty; /* NULL hides the panel then */
 } panels[] = {
+    {"LEAKS", "Leaks"},
     {"HOSTS", "Hosts"},
+    {"HOLDERS", "Who holds connections now", "Nobody holds a server connection."},
+    {"STATEMENTS", "Top statements", "No statement has run yet."},
     {"RULES", "Rules"},
 };
 

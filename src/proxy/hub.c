@@ -379,18 +379,19 @@ static void sweep_hub(struct hub *hub, uint64_t now)
     const struct subscription_request *first =
         list_first(&hub->queued, struct subscription_request, task.link);
     struct server *server = hub->server;
-    if (server == NULL && first != NULL && clock_expired(now, first->made_at, hub->pool->wait_timeout))
+    if (server == NULL && first != NULL && clock_expired(now, first->made_at, hub->pool->wait_timeout)) {
+        meter_timeout(pool_lane(hub->pool), TIMEOUT_QUERY_WAIT);
         dissolve(hub, &(struct error){
                           .code = SQLSTATE_TOO_MANY_CONNECTIONS,
                           .message = "query_wait_timeout",
                           .detail = "LISTEN needs a server connection of its own, and none could be had."});
-    else if (server != NULL && (seat_grace_is_over(&server->seat, now) ||
-                                hub->pool->key.database->retargeted_at > server->seat.opened_at))
+    } else if (server != NULL && (seat_grace_is_over(&server->seat, now) ||
+                                  hub->pool->key.database->retargeted_at > server->seat.opened_at)) {
         dissolve(hub, &(struct error){.code = SQLSTATE_ADMIN_SHUTDOWN,
                                       .message = "terminating connection due to administrator command",
                                       .detail = "The session was listening for notifications."});
-    else if (server != NULL && server->login == NULL && server->errand == NULL &&
-             clock_expired(now, server->seat.heard_at, configured()->server_check_delay))
+    } else if (server != NULL && server->login == NULL && server->errand == NULL &&
+               clock_expired(now, server->seat.heard_at, configured()->server_check_delay))
         send_round(hub);
     else
         advance(hub);

@@ -34,6 +34,18 @@ static _Thread_local struct {
     bool clients_due;
 } sweep;
 
+static void time_out(struct client *client, enum timeout timeout)
+{
+    static const struct error errors[TIMEOUTS] = {
+        [TIMEOUT_QUERY] = {SQLSTATE_QUERY_CANCELED, "query timeout"},
+        [TIMEOUT_IDLE_TRANSACTION] = {SQLSTATE_IDLE_IN_TRANSACTION_TIMEOUT, "idle transaction timeout"},
+        [TIMEOUT_TRANSACTION] = {SQLSTATE_TRANSACTION_TIMEOUT, "transaction timeout"},
+        [TIMEOUT_CLIENT_IDLE] = {SQLSTATE_IDLE_SESSION_TIMEOUT, "client_idle_timeout"},
+    };
+    meter_timeout(client->lane, timeout);
+    client_fail(client, &errors[timeout]);
+}
+
 /* Waiting clients */
 
 static void sweep_waiter(struct client *client, uint64_t now)
@@ -86,21 +98,21 @@ static void sweep_transaction(struct server *server, uint64_t now)
                       client->request_at > exchange->query_started_at ? client->request_at
                                                                       : exchange->query_started_at,
                       limits->query_timeout))
-        client_fail_with(client, SQLSTATE_QUERY_CANCELED, "query timeout");
+        time_out(client, TIMEOUT_QUERY);
     else if (!running && server->replies.status != 'I' &&
              clock_expired(now, idle_since, limits->idle_transaction_timeout))
-        client_fail_with(client, SQLSTATE_IDLE_IN_TRANSACTION_TIMEOUT, "idle transaction timeout");
+        time_out(client, TIMEOUT_IDLE_TRANSACTION);
     else if (clock_expired(now, exchange->started_at, limits->transaction_timeout))
-        client_fail_with(client, SQLSTATE_TRANSACTION_TIMEOUT, "transaction timeout");
+        time_out(client, TIMEOUT_TRANSACTION);
 }
 
 static void sweep_rider(struct client *client)
 {
     const struct pool_limits *limits = &client->lane->pool->limits;
     if (clock_expired(worker_now(), client->exchange->query_started_at, limits->query_timeout))
-        client_fail_with(client, SQLSTATE_QUERY_CANCELED, "query timeout");
+        time_out(client, TIMEOUT_QUERY);
     else if (clock_expired(worker_now(), client->exchange->started_at, limits->transaction_timeout))
-        client_fail_with(client, SQLSTATE_TRANSACTION_TIMEOUT, "transaction timeout");
+        time_out(client, TIMEOUT_TRANSACTION);
 }
 
 static void fail_pinned(struct server *server, const char *code, const char *message)
@@ -120,6 +132,7 @@ static void sweep_pin(struct server *server, uint64_t now)
     if (seat_grace_is_over(&server->seat, now)) {
         fail_pinned(server, SQLSTATE_ADMIN_SHUTDOWN, "terminating connection due to administrator command");
     } else if (seat_pin_blocks(&server->seat, now, &evict) && evict) {
+        meter_timeout(server->seat.lane, TIMEOUT_PIN_IDLE);
         fail_pinned(
             server, SQLSTATE_TOO_MANY_CONNECTIONS,
             "terminating idle connection: its temporary objects or cursors pin a server connection that "
@@ -155,10 +168,12 @@ static void sweep_server(struct server *server, uint64_t now)
     if (roles_cut_if_due(server))
         return;
     if (server->login != NULL) {
-        if (clock_expired(now, server->seat.opened_at, limit))
+        if (clock_expired(now, server->seat.opened_at, limit)) {
+            meter_timeout(server->seat.lane, TIMEOUT_SERVER_CONNECT);
             server_login_fail(
                 server, NULL,
                 &(struct error){.code = SQLSTATE_CONNECTION_FAILURE, .message = "connect timeout"});
+        }
     } else if (server->errand != NULL) {
         if (clock_expired(now, server->errand_started_at, limit))
             server_close(server, "server does not answer");
@@ -192,7 +207,7 @@ static void sweep_client(struct client *client, uint64_t now)
         client_fail_with(client, SQLSTATE_DATABASE_DROPPED, "database removed");
     else if (client->state == CLIENT_IDLE && !holds_session && client->exchange == NULL &&
              clock_expired(now, client->active_at, client->user->client_idle_timeout))
-        client_fail_with(client, SQLSTATE_IDLE_SESSION_TIMEOUT, "client_idle_timeout");
+        time_out(client, TIMEOUT_CLIENT_IDLE);
 }
 
 static void begin_round(uint64_t now)
