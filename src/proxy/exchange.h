@@ -53,6 +53,7 @@ struct exchange {
         struct pool *loaded;  /* whose load it counts in */
         uint64_t fresh_as_of; /* what a replica has to be, for its level of consistency */
         uint64_t deadline;    /* of the wait; 0 if none has begun for this request */
+        uint64_t patience;
         uint8_t consistency;
         uint8_t named_host;
         bool is_counted; /* as a hit of its rule */

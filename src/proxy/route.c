@@ -159,9 +159,24 @@ static void survey(struct client *client, struct candidate *ready, struct candid
             continue;
         if (host->fresh_as_of >= needed)
             consider(ready, pool);
-        else if (host->catch_up_time <= database->routing.replica_wait)
+        else if (host->catch_up_time <= route->patience)
             consider(soon, pool);
     }
+}
+
+/* What it would spend in the primary's queue, it may as well spend waiting for a replica. */
+static uint64_t patience_with_replicas(const struct client *client)
+{
+    struct lane *lane = pool_lane(pool_branch(client_home(client), client->lane->pool->partition, NULL));
+    const struct waiter *first = list_first(&lane->waiters, struct waiter, link);
+    return client_database(client)->routing.replica_wait +
+           (first ? clock_since(worker_now(), first->since) : 0);
+}
+
+static void begin_waiting(struct client *client, uint64_t patience)
+{
+    client->exchange->route.patience = patience;
+    client->exchange->route.deadline = worker_now() + patience;
 }
 
 static void wait_in_room(struct client *client)
@@ -198,7 +213,7 @@ static void choose_host(struct client *client)
 
 void route_await_verdict(struct client *client)
 {
-    client->exchange->route.deadline = worker_now() + VERDICT_PATIENCE;
+    begin_waiting(client, VERDICT_PATIENCE);
     wait_in_room(client);
 }
 
@@ -215,10 +230,9 @@ enum freshness route_await_freshness(struct client *client, bool may_move)
     struct route *route = &client->exchange->route;
     const struct pool *pool = client->lane->pool;
     const struct database *database = pool->key.database;
-    const struct routing *routing = &database->routing;
     if (route->deadline == 0) {
         route->fresh_as_of = writes_to_see(database, route->consistency);
-        route->deadline = worker_now() + (may_move ? routing->replica_wait : CATCH_UP_PATIENCE);
+        begin_waiting(client, may_move ? patience_with_replicas(client) : CATCH_UP_PATIENCE);
     }
     if (pool->host != NULL && pool->host->fresh_as_of >= route->fresh_as_of) {
         route->deadline = 0;
@@ -226,7 +240,7 @@ enum freshness route_await_freshness(struct client *client, bool may_move)
         return FRESH;
     }
     if (pool->host == NULL || worker_now() >= route->deadline ||
-        (may_move && pool->host->catch_up_time > routing->replica_wait))
+        (may_move && pool->host->catch_up_time > route->patience))
         return STALE;
     wait_in_room(client);
     cluster_hurry(database->cluster);
@@ -395,7 +409,7 @@ bool route_request(struct client *client)
     exchange->route.fresh_as_of = writes_to_see(database, exchange->route.consistency);
     exchange->route.named_host =
         rule != NULL && rule->target == TARGET_HOST ? index_of_host(database->cluster, rule) : NO_HOST;
-    exchange->route.deadline = worker_now() + database->routing.replica_wait;
+    begin_waiting(client, patience_with_replicas(client));
     choose_host(client);
     return true;
 }
