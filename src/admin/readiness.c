@@ -36,10 +36,14 @@ static const char *process_obstacle(void)
  * they would be kept away. */
 static const char *database_obstacle(const struct database *database)
 {
-    return database->paused_at != 0                                          ? "the database is paused"
-           : database->disabled                                              ? "the database is disabled"
-           : database->cluster != NULL && database->cluster->primary == NULL ? "the cluster has no primary"
-                                                                             : NULL;
+    const struct cluster *cluster = database->cluster;
+    if (database->paused_at != 0)
+        return "the database is paused";
+    if (database->disabled)
+        return "the database is disabled";
+    if (cluster == NULL || !cluster->follows_roles)
+        return NULL;
+    return cluster->primary == NULL || cluster->primary->is_drained ? "the cluster has no primary" : NULL;
 }
 
 /* One closed database among several must not take every instance out of its load balancer. */

@@ -66,8 +66,11 @@ export class Chart {
         if (value === null) return "";
         return (values[i - 1] ?? null) === null ? `M${at(value, i)}h0` : `L${at(value, i)}`;
       }).join("");
-    edges.forEach(({ lower, upper }, i) =>
-      this.paths[i].setAttribute("d", line(upper) + (lower ? `L${lower.map(at).reverse().join("L")}Z` : "")));
+    edges.forEach(({ lower, upper }, i) => {
+      const outline = line(upper) + (lower ? `L${lower.map(at).reverse().join("L")}Z` : "");
+      // A line that never leaves zero would only colour the axis.
+      this.paths[i].setAttribute("d", upper.some((value) => value > 0) ? outline : "");
+    });
     setText(this.top, this.format(top));
     this.point(this.pointer);
   }
