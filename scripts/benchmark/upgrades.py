@@ -15,8 +15,8 @@ from .system import Failure, running
 from .workloads import Script, Setup
 
 UPGRADES = 10
-PAUSE_SECONDS = 0.4  # after the old process has gone, and again before the next upgrade
-PATIENCE_SECONDS = 30
+PAUSE_SECONDS = 0.3  # after the old process has gone, and again before the next upgrade
+PATIENCE_SECONDS = 10
 Span = tuple[float, float]
 
 SELECT = Setup(protocol="prepared", sampling=1)
@@ -100,12 +100,13 @@ def measure(runner: Runner, program: Path, setup: Setup) -> str:
 def report(runner: Runner) -> str:
     """Debian's PgBouncer cannot run prepared statements, so the two meet on the extended protocol."""
     extended = replace(SELECT, protocol="extended")
-    runs = [("pgcarpool", runner.pgcarpool, "-S -M prepared", SELECT),
-            ("pgcarpool", runner.pgcarpool, "-M prepared", TPCB),
-            ("pgcarpool", runner.pgcarpool, "-S -M extended", extended),
-            ("PgBouncer", runner.pgbouncer, "-S -M extended", extended)]
+    ours = [("-S -M prepared", SELECT), ("-M prepared", TPCB), ("-S -M extended", extended)]
+    rows = [f"| pgcarpool | `{name}` | {measure(runner, runner.pgcarpool, setup)} |" for name, setup in ours]
+    try:
+        theirs = measure(runner, runner.pgbouncer, extended)
+    except (Failure, ProcessLookupError) as failure:
+        theirs = f"failed: {str(failure).splitlines()[0]} | | |"
     return "\n".join([
-        "| pooler | pgbench | transactions | longest standstill | longest transaction | old process gone after |",
-        "|---|---|--:|--:|--:|--:|",
-        *(f"| {name} | `{options}` | {measure(runner, program, setup)} |" for name, program, options, setup in runs),
+        "| pooler | pgbench | transactions | longest standstill | longest transaction | old process gone |",
+        "|---|---|--:|--:|--:|--:|", *rows, f"| PgBouncer | `-S -M extended` | {theirs} |",
         f"\nMilliseconds: the worst of {UPGRADES} upgrades, and in brackets the worst between them."])

@@ -14,7 +14,7 @@ from harness.certificates import Authority
 from harness.cluster import Cluster
 from harness.endpoint import GROUP, PASSWORD_USERS, SUPERUSER, USER
 from harness.logins import SCRAM
-from harness.pooler import WATCHER
+from harness.pooler import ADMIN, WATCHER
 from harness.postgres import stored_secret
 from harness.routing import PRIMARY, WHERE, await_roles, begin_on_replica, offload
 from harness.system import AS_ACCOUNT, LOOPBACK, environment, run_as_account
@@ -44,7 +44,8 @@ def start_with_tls(start_pooler, ca):
 def test_settings_and_role_follow(start_pooler, cleanup, mode):
     old = start_pooler(pool_mode=mode, default_pool_size=2)
     client = old.connect(application_name="till", options="-c work_mem=5MB")
-    client.query("SET work_mem = '7MB'", "SET shop.owner = 'ann'", "SET TimeZone = 'Asia/Tokyo'", f"SET ROLE {GROUP}")
+    client.query("SET work_mem = '7MB'", "SET shop.owner = 'ann'", "SET TimeZone = 'Asia/Tokyo'",
+                 f"SET ROLE {GROUP}")
     reported = dict(client.parameters)
     new = upgrade(cleanup, old)
 
@@ -52,7 +53,7 @@ def test_settings_and_role_follow(start_pooler, cleanup, mode):
     assert [client.setting(name) for name in ["work_mem", "shop.owner", "role"]] == ["7MB", "ann", GROUP]
     assert client.parameters == reported
     client.query("RESET ALL", "RESET ROLE")
-    assert [client.setting(name) for name in ["work_mem", "application_name", "role"]] == ["5MB", "till", "none"]
+    assert list(map(client.setting, ["work_mem", "application_name", "role"])) == ["5MB", "till", "none"]
 
 
 @MODES
@@ -204,7 +205,7 @@ def test_replication_connections_move(start_pooler, start_postgres, cleanup):
     server.use_rules("local all all trust", "host all all all trust", "host replication all all trust")
     database = server.create_database()
     old = start_pooler(database=database, default_pool_size=2)
-    idle, streaming = old.connect(SUPERUSER, replication="database"), old.connect(SUPERUSER, replication="true")
+    idle, streaming = (old.connect(SUPERUSER, replication=kind) for kind in ["database", "true"])
     idle.query("CREATE_REPLICATION_SLOT mine TEMPORARY LOGICAL pgoutput")
     position = streaming.query("IDENTIFY_SYSTEM").records[0]["xlogpos"]
     streaming.exchange(query(f"START_REPLICATION {position}"), until="W")
@@ -305,7 +306,7 @@ def test_deadline_closes_only_what_cannot_move(start_with_tls, cleanup, ca, memo
     assert memo() == [1] and plain.works()
 
 
-def test_encrypted_server_connections_are_replaced_or_hold_their_client(start_pooler, start_postgres, cleanup, ca):
+def test_tls_to_the_server_holds_only_pinned_clients(start_pooler, start_postgres, cleanup, ca):
     database = start_postgres(**ca.issue("db", LOOPBACK).for_postgres()).create_database()
     old = start_pooler(database=database, server_tls_sslmode="require", default_pool_size=2)
     pinned, free = old.clients(2)
@@ -350,7 +351,7 @@ def count_open_links(relay):
     (3, {"default_pool_size": 9, "max_db_connections": 3, "logins": [USER, "ant"]}),
     (2, {"default_pool_size": 9, "max_user_connections": 2}),
 ], ids=["pool of 1", "pool of 3", "database of 1", "database of 3", "user of 2"])
-def test_three_processes_share_the_limits_and_starve_nobody(start_with_tls, cleanup, ca, relay, limit, changes):
+def test_three_processes_share_limits_and_starve_nobody(start_with_tls, cleanup, ca, relay, limit, changes):
     counts, changes = count_open_links(relay), dict(changes)
     logins = changes.pop("logins", [USER])
     poolers, served = [start_with_tls(entry=relay.entry, **changes)], {}
@@ -372,7 +373,8 @@ def test_three_processes_share_the_limits_and_starve_nobody(start_with_tls, clea
                        for tls in [ca.context(), ca.context(), False]]
             load.enter_context(repeating(*map(work, clients)))
             before = dict(served)
-            wait_until(lambda: all(served[client] > count + 1 for client, count in before.items()), "everyone's turn")
+            wait_until(lambda: all(served[client] > count + 1 for client, count in before.items()),
+                       "everyone's turn")
         assert all(pooler.running for pooler in poolers)
     assert max(counts) == limit
     for client in served:
@@ -435,7 +437,8 @@ def test_commands_reach_the_clients_that_stay(start_with_tls, cleanup, ca, db, p
 
 def test_console_that_stays_may_only_look(start_with_tls, cleanup, ca):
     old = start_with_tls()
-    client, console = old.connect(tls=ca.context()), old.connect("operator", database="pgbouncer", tls=ca.context())
+    client = old.connect(tls=ca.context())
+    console = old.connect(ADMIN, database="pgbouncer", tls=ca.context())
     new = take_over(cleanup, old)
     assert console.query("SHOW POOLS").rows
     assert console.attempt("PAUSE").error.message == "another process has taken over: connect again"
@@ -463,7 +466,7 @@ def test_separate_pools_of_rules_move_and_keep_their_size(start_pooler, cleanup)
     assert other.read_until().value == pid != str(ordinary)
 
 
-def test_cluster_keeps_its_connections_and_reads_see_the_other_process_write(start_with_tls, cleanup, installation, ca):
+def test_replica_reads_see_the_other_process_write(start_with_tls, cleanup, installation, ca):
     cluster = Cluster(cleanup, installation)
     cluster.database.query("CREATE TABLE memo AS SELECT 0 AS n")
     cluster.catch_up()

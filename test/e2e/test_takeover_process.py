@@ -218,7 +218,8 @@ def test_old_process_carries_on_if_the_new_one_vanishes(old, cleanup, db, stage)
     assert plain.read_until().value == "meanwhile" and pinned.value("SELECT n FROM scratch") == "1"
     assert listener.await_notifications(1) == [("news", "meanwhile")] and console.query("RELOAD")
     upgrade(cleanup, old)
-    assert pinned.value("SELECT n FROM scratch") == "1" and listener.works() and len(listener.notifications) == 1
+    assert pinned.value("SELECT n FROM scratch") == "1"
+    assert listener.works() and len(listener.notifications) == 1
 
 
 def test_old_process_carries_on_if_the_new_one_is_killed_in_charge(old, cleanup):
@@ -269,7 +270,8 @@ def test_clients_stay_if_the_new_process_is_out_of_descriptors(old, cleanup):
 # The old process fails, or either is stopped
 
 
-@pytest.mark.parametrize("number, status", [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGQUIT, 0)], ids=["KILL", "QUIT"])
+@pytest.mark.parametrize("number, status", [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGQUIT, 0)],
+                         ids=["KILL", "QUIT"])
 def test_new_process_has_the_whole_pool_once_the_old_one_is_gone(old, cleanup, number, status):
     busy = old.connect()
     busy.begin()

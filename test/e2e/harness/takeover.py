@@ -54,8 +54,8 @@ def await_client(pooler, client):
 
 def meeting_point(pooler):
     """The abstract name on which a running pooler can be taken over."""
-    names = re.findall(rf"@(pgcarpool-takeover/\S+\.{pooler.port})$", Path("/proc/net/unix").read_text(), re.M)
-    (name,) = set(names)
+    sockets = Path("/proc/net/unix").read_text()
+    (name,) = set(re.findall(rf"@(pgcarpool-takeover/\S+\.{pooler.port})$", sockets, re.M))
     return "\0" + name
 
 
