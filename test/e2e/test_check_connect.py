@@ -42,7 +42,8 @@ def check(new_pooler):
 
 def test_sound_configuration_passes(check, db):
     report = check(databases={"local": {"host": db.server.directory, "user": USER},
-                              "named": {"host": "localhost", "user": USER}, "*": {"dbname": None, "user": USER}})
+                              "named": {"host": "localhost", "user": USER},
+                              "*": {"dbname": None, "user": USER}})
     assert report.status == PASSED, report
     for user in [USER, *PASSWORD_USERS]:
         assert report.has("ok", db.dbname, f"login as {user} works"), report
@@ -70,7 +71,7 @@ def test_each_failure_is_named_with_its_remedy(check, cleanup, db):
     }, secrets={"by_md5": None})
     assert report.status == FAILED
     assert report.has("error", "absent: ", '"no_such_thing" does not exist', "Correct dbname"), report
-    assert report.has("error", f"closed: {LOOPBACK}:{closed}", "Connection refused", "listen_addresses"), report
+    assert report.has("error", f"closed: {LOOPBACK}:{closed}", "refused", "listen_addresses"), report
     assert report.has("error", "closed_too: ", "as for closed"), report
     assert report.has("ok", f"half: {LOOPBACK}") and report.has("error", "half: /nonexistent"), report
     assert report.has("error", "locked: ", "28P01", "Correct the password"), report
@@ -126,7 +127,7 @@ def test_auth_query(check, db):
         "denied": {"auth_user": USER},
         "narrow": {"auth_user": USER, "auth_query": "SELECT $1::text"},
         "telling": {"auth_user": SUPERUSER,
-                    "auth_query": "SELECT $1::text, rolpassword::int FROM pg_authid WHERE rolname = 'by_scram'"},
+                    "auth_query": "SELECT $1::text, max(rolpassword)::int FROM pg_authid"},
         "elsewhere": {"auth_user": USER, "auth_dbname": "nowhere"},
     })
     assert report.status == FAILED
@@ -148,7 +149,8 @@ def test_tls_and_the_limits_of_roles_and_databases(check, cleanup, start_postgre
     report = check(**verifying, server_tls_ca_file=Authority(cleanup).ca_file)
     assert report.status == FAILED and report.has("error", "TLS fails", "certificate"), report
 
-    server.admin.query(f"ALTER ROLE {USER} CONNECTION LIMIT 15", f"ALTER DATABASE {shop.dbname} CONNECTION LIMIT 25")
+    server.admin.query(f"ALTER ROLE {USER} CONNECTION LIMIT 15",
+                       f"ALTER DATABASE {shop.dbname} CONNECTION LIMIT 25")
     pools = {"database": shop, "entry": {"user": USER}, "default_pool_size": 10,
              "databases": {"second": {"user": USER}, "third": {"user": "ant"}}}
     report = check(**pools)

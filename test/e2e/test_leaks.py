@@ -1,7 +1,6 @@
 """SHOW HOLDERS, SHOW LEAKS and their lines in the log."""
 
 import os
-import time
 
 import pytest
 
@@ -33,16 +32,16 @@ def test_idle_transaction_is_listed_and_logged_once(start_pooler, mode, extended
     assert pooler.show("LEAKS") == []
     pooler.reload(leak_detection_threshold=SHORT)
     row = await_leak(pooler)
-    assert row.items() >= {"database": pooler.dbname, "user": USER, "application_name": "sloppy", "addr": "unix",
-                           "client_pid": str(os.getpid()), "backend_pid": str(pid), "statement": "SELECT ?, ?",
-                           "state": "idle in transaction"}.items()
+    assert row.items() >= {"database": pooler.dbname, "user": USER, "application_name": "sloppy",
+                           "addr": "unix", "client_pid": str(os.getpid()), "backend_pid": str(pid),
+                           "statement": "SELECT ?, ?", "state": "idle in transaction"}.items()
     assert int(row["held_ms"]) >= int(row["idle_ms"]) >= SHORT * 1000
     pooler.await_log(LEAK)
     client.attempt("SELECT 1 / 0")
     wait_until(lambda: int(await_leak(pooler)["idle_ms"]) > 300)
     assert await_leak(pooler)["state"] == "idle in transaction (aborted)"
     (line,) = lines(pooler, LEAK)
-    assert all(str(part) in line for part in [f"unix({os.getpid()})", f"backend {pid}", "sloppy", "SELECT ?, ?"])
+    assert all(part in line for part in [f"unix({os.getpid()})", f"backend {pid}", "sloppy", "SELECT ?, ?"])
     assert "hunter2" not in pooler.log
 
     client.query("ROLLBACK")
@@ -76,7 +75,6 @@ def test_idle_session_and_long_query_are_holders_but_no_leaks(start_pooler, gate
     pooler = start_pooler(pool_mode="session", default_pool_size=2, leak_detection_threshold=SHORT)
     idle, busy, _ = (pooler.connect(application_name=name) for name in ["idle", "busy", "without a server"])
     idle.query(TELLING)
-    time.sleep(0.01)
     busy.send(query(f"BEGIN; {gate.sql}"))
     gate.await_arrivals()
     wait_until(lambda: int(pooler.row("HOLDERS", application_name="busy")["held_ms"]) > 3000 * SHORT)

@@ -58,6 +58,7 @@ def test_no_part_of_a_transaction_commits(overloaded, memo, extended):
     client = overloaded.begin()
     client.query("BEGIN")
     overloaded.check(client.exchange(ask(INSERT, extended)), "E")
+    overloaded.check(client.attempt(f"ROLLBACK; {INSERT}"), "E")
     overloaded.relieve()
     assert client.sqlstate(INSERT) == "25P02"
     assert client.query("COMMIT").tags == ["ROLLBACK"]
@@ -67,8 +68,8 @@ def test_no_part_of_a_transaction_commits(overloaded, memo, extended):
 def test_aborted_transaction_ends_without_a_server(overloaded):
     overloaded.client.prepare("old", "ROLLBACK")
     client = overloaded.begin()
-    for request, kinds in [(query("rollback work;"), "CZ"), (query("END"), "CZ"), (ask("COMMIT", True), "12CZ"),
-                           (bind("old") + execute() + SYNC, "2CZ"),
+    for request, kinds in [(query("rollback work;"), "CZ"), (query("END"), "CZ"),
+                           (ask("COMMIT", True), "12CZ"), (bind("old") + execute() + SYNC, "2CZ"),
                            (parse("new", "ABORT") + bind("new") + execute() + SYNC, "12CZ")]:
         client.query("BEGIN")
         overloaded.check(client.attempt("SELECT 1"), "E")
@@ -122,7 +123,7 @@ def test_every_request_under_overload_runs_once_or_is_refused(start_pooler, memo
 
     def work(number):
         sql = f"INSERT INTO memo SELECT {number} FROM pg_sleep(0.002)"
-        return Counter(state for _ in range(30) for state in clients[number].attempt(sql).sqlstates or ["done"])
+        return Counter("".join(clients[number].attempt(sql).sqlstates) or "done" for _ in range(30))
 
     outcomes = in_parallel(work, range(len(clients)))
     assert sum(outcomes, Counter()).keys() == {"done", "53300"}

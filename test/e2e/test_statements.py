@@ -3,7 +3,7 @@
 import pytest
 
 from harness.crowd import ITEMS, Crowd, item_reads, read_item
-from harness.waiting import in_parallel, wait_for_value, wait_until
+from harness.waiting import in_parallel, wait_for_value
 from harness.wire import COPY_DONE, SYNC, ask, bind, close, copy_data, execute, parse, query, statement
 
 MODES = pytest.mark.parametrize("mode", ["transaction", "session"])
@@ -47,9 +47,10 @@ def test_time_goes_to_the_request_that_took_it(start_pooler, memo, mode):
     client.query("BEGIN")
     client.exchange(statement("COPY memo FROM STDIN"), SYNC, until="G")
     client.exchange(copy_data(b"1\n"), COPY_DONE, SYNC).check()
-    client.exchange(parse("", "SELECT 1 AS never"), SYNC, query("SELECT 1 AS quick"), query("SELECT pg_sleep(0.3)"),
-                    statement("SELECT 1 AS a FROM pg_sleep(0.2)"), statement("SELECT 1 AS b"), SYNC, count=4)
-    slow, a, b = (figures(pooler, text) for text in [SLEEP, "SELECT ? AS a FROM pg_sleep(?)", "SELECT ? AS b"])
+    client.exchange(parse("", "SELECT 1 AS never"), SYNC, query("SELECT 1 AS quick"),
+                    query("SELECT pg_sleep(0.3)"), statement("SELECT pg_sleep(0.2) AS a"),
+                    statement("SELECT 1 AS b"), SYNC, count=4)
+    slow, a, b = (figures(pooler, text) for text in [SLEEP, f"{SLEEP} AS a", "SELECT ? AS b"])
     assert slow["time_us"] == slow["avg_us"] == slow["max_us"]
     # A reply that is read late moves time to the request before it, so only sums have a lower bound.
     times = [int(row["time_us"]) for row in pooler.show("STATEMENTS")]
@@ -108,8 +109,8 @@ def test_verdicts(pooler, memo):
 def test_no_literal_is_shown(start_pooler, mode):
     pooler = start_pooler(pool_mode=mode, verbose=2)
     client = pooler.connect(client_encoding="SJIS")
-    for sql in ["ALTER ROLE nobody PASSWORD 'hunter2'", "ALTER ROLE nobody PASSWORD hunter2", "SELECT 'hunter2",
-                b"SELECT E'\x95\x5c-' AS \x95\x5c, ' hunter2 ' AS b", "DO $x$ hunter2 $x$",
+    for sql in ["ALTER ROLE nobody PASSWORD 'hunter2'", "ALTER ROLE nobody PASSWORD hunter2",
+                "SELECT 'hunter2", b"SELECT E'\x95\x5c-' AS \x95\x5c, ' hunter2 ' AS b", "DO $x$ hunter2 $x$",
                 f"SELECT length('{'hunter2 ' * 100_000}')"]:
         client.attempt(sql)
     client.query("SET standard_conforming_strings = off")
@@ -126,6 +127,6 @@ def test_heavy_statement_and_a_holders_last_outlast_a_flood(start_pooler):
     client.query(*["SELECT pg_sleep(0.05)"] * 3)
     for first in range(0, 10_000, 500):
         client.exchange(*(query(f"SELECT 1 AS c{n}") for n in range(first, first + 500)), count=500)
-    shown = wait_until(lambda: calls(pooler))
+    shown = calls(pooler)
     assert len(shown) == 1000 and shown[SLEEP] == 3
     assert pooler.row("HOLDERS", port=holder.port)["statement"] == "SELECT ? AS forgotten"
