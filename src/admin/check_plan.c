@@ -61,8 +61,8 @@ static void add_on_each_host(struct plan *plan, struct trial trial, const struct
 static const char *secret_for(const struct config *config, const struct config_database *entry,
                               const char *user)
 {
-    return entry->password != NULL && strcmp(entry->user, user) == 0 ? entry->password
-                                                                     : config_secret(config, user);
+    bool is_forced = entry->user != NULL && strcmp(entry->user, user) == 0;
+    return is_forced && entry->password != NULL ? entry->password : config_secret(config, user);
 }
 
 static void add_pool_user(void *context, const char *user)

@@ -279,25 +279,20 @@ static bool answer_request(struct client *client, const struct message *first)
 {
     const struct exchange *exchange = client->exchange;
     const struct request *request = &exchange->request;
-    bool answered;
     if (request->size != 0 && exchange->begin == BEGIN_ABORTED)
-        answered = end_aborted_transaction(client, first);
-    else if (client->mode == POOL_SESSION || exchange->begin != BEGIN_NONE || request->size == 0)
-        answered = false;
-    else if (first->type == 'Q' && (request->expected & SQL_HAS_COMMANDS))
-        answered =
-            client->prepared != NULL && !concerns_rules(client, first) && deallocate_locally(client, first);
-    else if (!request->has_shape || request->shape.form == SQL_FORM_OTHER ||
-             (request->shape.modes != 0 && !route_wants_begin(client, request->shape.modes)) ||
-             concerns_rules(client, first))
-        answered = false;
-    else if (strcmp(request->types, "PS") == 0)
-        answered = prepare_begin(client, first);
-    else if (client->mode == POOL_TRANSACTION && client->server == NULL)
-        answered = defer_begin(client, first);
-    if (answered)
-        discard_request(client);
-    return answered;
+        return end_aborted_transaction(client, first);
+    if (client->mode == POOL_SESSION || exchange->begin != BEGIN_NONE || request->size == 0)
+        return false;
+    if (first->type == 'Q' && (request->expected & SQL_HAS_COMMANDS))
+        return client->prepared != NULL && !concerns_rules(client, first) &&
+               deallocate_locally(client, first);
+    if (!request->has_shape || request->shape.form == SQL_FORM_OTHER ||
+        (request->shape.modes != 0 && !route_wants_begin(client, request->shape.modes)) ||
+        concerns_rules(client, first))
+        return false;
+    if (strcmp(request->types, "PS") == 0)
+        return prepare_begin(client, first);
+    return client->mode == POOL_TRANSACTION && client->server == NULL && defer_begin(client, first);
 }
 
 static enum progress take_request(struct client *client, const struct message *first)
@@ -316,8 +311,10 @@ static enum progress take_request(struct client *client, const struct message *f
         idle_fail_request(client, &canceled_by_user);
         return MOVED_ON;
     }
-    if (answer_request(client, first))
+    if (answer_request(client, first)) {
+        discard_request(client);
         return MOVED_ON;
+    }
     if (client->server != NULL && sequences_hold_is_unfair(client))
         link_release(client->server);
     if (client->server != NULL)

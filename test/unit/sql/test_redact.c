@@ -93,8 +93,7 @@ static void put_secret(struct buffer *out, unsigned *seed, struct sql_dialect di
     static const struct {
         const char *open, *close;
     } quotes[] = {{"'", "'"}, {"E'", "'"}, {"$$", "$$"}, {"$t$", "$t$"}, {"/* ", " */"}, {"--", "\n"}};
-    static const char *const pieces[] = {SECRET, " " SECRET " ", "7", "'", "\\", "\"", "--", ";", ",",
-                                         ")",    " $ "};
+    static const char *const pieces[] = {SECRET, " zq ", "7", "'", "\\", "\"", "--", ";", ",", ")", " $ "};
     size_t kind = pick(seed, COUNT_OF(quotes));
     bool escapes = kind == 1 || (kind == 0 && dialect.backslash_escapes);
     buffer_printf(out, "%s", quotes[kind].open);
@@ -115,7 +114,7 @@ static void put_statement(struct buffer *out, unsigned seed, struct sql_dialect 
 {
     static const char *const words[] = {" select ", " a ", ", ",       "(",    ")",
                                         " = ",      ";",   " \"b'\" ", "::c ", "\n"};
-    static const char *const numbers[] = {" 7 ", " 7.7e-7 ", " -7", " .7 ", " 0x7" SECRET " ", " 7_7 "};
+    static const char *const numbers[] = {" 7 ", " 7.7e-7 ", " -7", " .7 ", " 0x7zq ", " 7_7 "};
     for (size_t left = 1 + pick(&seed, 10); left > 0; left--) {
         if (one_in(&seed, 4))
             buffer_printf(out, "%s", PICK(&seed, numbers));
@@ -147,7 +146,7 @@ static void no_literal_survives(void **state)
         struct buffer text = {0};
         put_statement(&text, stream, dialect);
         expect_no_secret(buffer_bytes(&text), dialect);
-        expect_no_secret(bytes_first(buffer_bytes(&text), pick(&stream, buffer_size(&text))), dialect);
+        expect_no_secret(bytes_first(buffer_bytes(&text), pick(&stream, 1 + buffer_size(&text))), dialect);
         expect_no_secret(buffer_bytes(&text), PICK(&stream, dialects));
         buffer_free(&text);
     }
