@@ -18,7 +18,8 @@ enum sql_trait {
     SQL_REDEFINES_SERVER = 1 << 2,
 };
 
-/* By object identifier. A table stands for all that are tied to it by inheritance or partitioning. */
+/* By a hash of the name, without the schema, so that a table in each of many schemas counts once. A table
+ * stands for all that are tied to it by inheritance or partitioning. */
 struct sql_tables {
     uint32_t count;
     bool has_more; /* than fit */

@@ -143,6 +143,8 @@ static void name_relation(struct graph *graph, const struct row *row, struct por
 {
     graph_link(graph, name_port(graph, row->name, FACET_ALL), port, EDGE_PARALLEL);
     graph_link(graph, with_facets(port, FACET_UPDATE), with_facets(port, FACET_LOCK), EDGE_UNION);
+    if (row->id >= FIRST_USER_OID)
+        map_name_table(graph_map(graph), port.node, row->name);
     if (row->other == 0)
         return;
     struct port type = other_port(graph, row);

@@ -54,11 +54,9 @@ void map_free(struct map *map)
 
 void map_add_node(struct map *map, enum node_class class, struct bytes id)
 {
-    uint32_t index = map->node_count, oid = 0;
-    if (class == NODE_RELATION)
-        memcpy(&oid, id.data, sizeof oid);
+    uint32_t index = map->node_count;
     map->nodes = array_grown(map->nodes, index, sizeof *map->nodes);
-    map->nodes[map->node_count++] = (struct spot){NO_EDGE, oid >= FIRST_USER_OID ? oid : 0, index};
+    map->nodes[map->node_count++] = (struct spot){NO_EDGE, 0, index};
     if (class != NODE_NAME)
         return;
     map->names = array_grown(map->names, map->name_count, sizeof *map->names);
@@ -84,21 +82,25 @@ void map_add_traits(struct map *map, struct port port, unsigned traits)
 
 static uint32_t leader_of(struct map *map, uint32_t node)
 {
-    while (map->nodes[node].leader != node)
-        node = map->nodes[node].leader = map->nodes[map->nodes[node].leader].leader;
+    while (map->nodes[node].leader != node) {
+        struct spot *follower = &map->nodes[node];
+        follower->leader = map->nodes[follower->leader].leader;
+        node = follower->leader;
+    }
     return node;
 }
 
-/* The lowest identifier leads, so that two readings of one catalog agree. */
+/* The seed is fixed so that which tables collide does not change from run to run. */
+void map_name_table(struct map *map, uint32_t node, const char *name)
+{
+    uint32_t id = (uint32_t)hash_with_seed(0, name, strlen(name));
+    map->nodes[node].table = id != 0 ? id : 1;
+}
+
 void map_join(struct map *map, uint32_t node, uint32_t other)
 {
-    uint32_t a = leader_of(map, node), b = leader_of(map, other);
-    if (map->nodes[a].table == 0 || map->nodes[b].table == 0)
-        return;
-    if (map->nodes[a].table < map->nodes[b].table)
-        map->nodes[b].leader = a;
-    else
-        map->nodes[a].leader = b;
+    uint32_t leader = leader_of(map, node);
+    map->nodes[leader_of(map, other)].leader = leader;
 }
 
 static int compare_names(const void *left, const void *right)
@@ -107,8 +109,14 @@ static int compare_names(const void *left, const void *right)
     return (a->hash > b->hash) - (a->hash < b->hash);
 }
 
+/* A family takes its lowest identifier, so that two readings of one catalog agree. */
 void map_finish(struct map *map)
 {
+    for (uint32_t i = 0; i < map->node_count; i++) {
+        uint32_t *lowest = &map->nodes[leader_of(map, i)].table, own = map->nodes[i].table;
+        if (own != 0 && (*lowest == 0 || own < *lowest))
+            *lowest = own;
+    }
     for (uint32_t i = 0; i < map->node_count; i++)
         map->nodes[i].table = map->nodes[leader_of(map, i)].table;
     if (map->name_count > 0)

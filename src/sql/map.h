@@ -13,6 +13,7 @@ void map_free(struct map *map);
 void map_add_node(struct map *map, enum node_class class, struct bytes id);
 void map_add_edge(struct map *map, struct port from, struct port to, enum edge_kind kind);
 void map_add_traits(struct map *map, struct port port, unsigned traits);
+void map_name_table(struct map *map, uint32_t node, const char *name);
 /* The two relations count as one table. */
 void map_join(struct map *map, uint32_t node, uint32_t other);
 /* It is immutable from here on. */
