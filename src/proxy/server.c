@@ -143,6 +143,9 @@ static bool loses_nothing(const struct server *server)
     const struct client *client = server->client;
     if (server->pins != 0 || server->in_session || client->login != NULL)
         return false;
+    /* The bad news may come in the same read as the last reply. */
+    if (client->state == CLIENT_ACTIVE)
+        return client->mode != POOL_SESSION && link_is_over(server) && !link_expects_state(client);
     return client->state == CLIENT_IDLE ||
            (client->state == CLIENT_FINISHING && (server->errand == NULL || !link_expects_state(client)));
 }
@@ -173,7 +176,7 @@ void server_fail(struct server *server, const struct error *error)
         client_close(victim, error->message);
     else if (victim != NULL)
         client_fail(victim, error);
-    else if (client != NULL && client->state == CLIENT_FINISHING && !client->exchange->awaits_subscriptions)
+    else if (client != NULL && client->state != CLIENT_IDLE && !client->exchange->awaits_subscriptions)
         link_resume(client);
 }
 

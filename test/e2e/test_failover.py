@@ -9,7 +9,7 @@ import pytest
 from harness.cluster import Cluster
 from harness.routing import NODE, PRIMARY, WHERE, await_roles, offload, sleep_on
 from harness.waiting import repeating, wait_until
-from harness.wire import ServerError, ask, query
+from harness.wire import ServerError, ask, message, query
 
 
 @pytest.fixture
@@ -141,6 +141,20 @@ def test_a_read_in_flight_is_sent_again_and_a_write_is_not(start_router, cluster
     reader.query("INSERT INTO memo VALUES (2)")
     assert writer.fatal().sqlstate[:2] in ("57", "08")
     assert cluster.on(cluster.replica).query("SELECT n FROM memo").column == ["2"]
+
+
+def test_a_shutdown_right_behind_the_last_reply_costs_the_client_nothing(start_pooler, relay):
+    client = start_pooler(entry=relay.entry).connect()
+    fatal = bytes(message("E", b"SFATAL\0VFATAL\0C57P01\0Mterminating connection\0\0"))
+
+    def arm():
+        relay.to_client.rewrite = lambda link, item: bytes(item) + fatal * ((link, item.kind) == last_reply)
+
+    assert client.works()
+    last_reply = relay.links[0], "Z"
+    relay.when_sent(bytes(query("SELECT 42")), arm)
+    assert client.value("SELECT 42") == "42"
+    assert client.works()
 
 
 def test_terminating_a_backend_on_the_primary_ends_its_client(start_router, cluster):
