@@ -475,7 +475,6 @@ def test_replica_reads_see_the_other_process_write(start_with_tls, cleanup, inst
     staying, moving, reading = old.connect(tls=ca.context()), old.connect(), old.connect()
     read = WHERE + ", n FROM memo"
     offload(staying, read), offload(moving, read), begin_on_replica(reading)
-    backends = [cluster.on(node).backends(f"usename = '{USER}'") for node in cluster.nodes]
     new = take_over(cleanup, old)
     await_client(new, moving)
     assert reading.value(WHERE) != PRIMARY and reading.query("COMMIT")
@@ -491,8 +490,8 @@ def test_replica_reads_see_the_other_process_write(start_with_tls, cleanup, inst
     cluster.replica.resume_replay()
     assert offload(moving, read)[1] == "2"
     await_roles(new, "primary", "replica")
-    for node, before in zip(cluster.nodes, backends):
-        assert set(before) <= set(cluster.on(node).backends())
+    assert f"{cluster.replica.address} closing because: handed over" in old.log
+    assert "configuration changed" not in new.log and "close_needed" not in new.log
 
 
 # Under load
