@@ -392,8 +392,8 @@ void departures_begin(void (*send_to_successor)(struct letter *letter))
 static void end_here(void)
 {
     alarm_clear(&own.round);
-    while (own.count > 0)
-        call_off(list_first(&own.under_way, struct departure, link));
+    for (struct departure *each; (each = list_first(&own.under_way, struct departure, link)) != NULL;)
+        call_off(each);
 }
 
 void departures_end(void)
