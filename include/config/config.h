@@ -176,6 +176,7 @@ const struct config_peer *config_next_peer(const struct config *config, const st
 
 struct pool_limits {
     enum pool_mode pool_mode;
+    enum pool_sizing pool_sizing;
     int pool_size;
     int min_pool_size; /* at most pool_size, if that is a limit */
     int reserve_pool_size;

@@ -44,6 +44,11 @@ enum channel_binding {
     BINDING_REQUIRE,
 };
 
+enum pool_sizing {
+    SIZING_FIXED,
+    SIZING_ADAPTIVE,
+};
+
 enum load_balance {
     BALANCE_ROUND_ROBIN,
     BALANCE_DISABLE,
@@ -92,6 +97,7 @@ struct name_list {
 #define CONFIG_TYPE_AUTH_TYPE enum auth_type
 #define CONFIG_TYPE_SSLMODE enum sslmode
 #define CONFIG_TYPE_BINDING enum channel_binding
+#define CONFIG_TYPE_SIZING enum pool_sizing
 #define CONFIG_TYPE_BALANCE enum load_balance
 #define CONFIG_TYPE_ROUTING enum read_routing
 #define CONFIG_TYPE_CONSISTENCY enum read_consistency

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "net/worker.h"
+#include "pool/load.h"
 #include "pool/registry.h"
 #include "pool/sharing.h"
 #include "session/greetings.h"
@@ -96,6 +97,8 @@ struct pool {
     _Atomic bool has_stale_greetings; /* its server may have changed its role unseen */
     _Atomic uint64_t holders_reported_at;
     struct greetings greetings;
+    struct pool_watch *watch;    /* the control thread's; NULL until it is first sampled */
+    _Atomic bool wants_activity; /* the next free connection is to ask the server about the others */
     _Atomic int express_rides;
     _Atomic int cancels; /* in flight */
     _Atomic int holds;   /* references that keep the pool from being freed, besides clients and seats */
@@ -112,6 +115,8 @@ struct pool {
 
     pthread_mutex_t lock; /* guards the rest; never held across I/O or a callback */
     int seats[SEAT_STATES];
+    _Atomic int adapted_size; /* read without it; 0 while the configured size is in force */
+    int most_kept;            /* open connections, under an adapted size; 0 for no such limit */
     int waiting;
     int pinned;
     struct list idle_pins; /* longest idle first */
@@ -132,9 +137,10 @@ struct pool {
     struct cession {
         int outside;
         struct lease_demand demand;
-        long long target; /* as last told, plus one */
-        bool is_owed;     /* the next free seat */
-    } cession;            /* to the process that was taken over */
+        long long target;     /* as last told, plus one */
+        bool is_owed;         /* the next free seat */
+    } cession;                /* to the process that was taken over */
+    struct activity activity; /* since the last sample */
     struct learnt_secret secret;
     unsigned next_host;     /* in its entry's list */
     uint64_t avoided_hosts; /* a bit for each that has failed lately */
@@ -199,9 +205,21 @@ static inline const char *pool_name(const struct pool *pool)
 
 bool pool_has_waiters(struct pool *pool);
 
+static inline int pool_adapted_size(const struct pool *pool)
+{
+    return atomic_load_explicit(&pool->adapted_size, memory_order_relaxed);
+}
+
+/* The adapted size, or else the configured one; 0 for no limit. From any thread. */
+static inline int pool_size_in_force(const struct pool *pool)
+{
+    int adapted = pool_adapted_size(pool), configured_size = pool->limits.pool_size;
+    return adapted > 0 && (configured_size == 0 || adapted < configured_size) ? adapted : configured_size;
+}
+
 static inline bool pool_can_spare_express(const struct pool *pool)
 {
-    return pool->express_rides < pool->limits.pool_size / POOL_PER_EXPRESS_RIDE;
+    return pool->express_rides < pool_size_in_force(pool) / POOL_PER_EXPRESS_RIDE;
 }
 
 /* The rest is for the lane's own worker. */
@@ -216,6 +234,8 @@ static inline void lane_attend_soon(struct lane *lane)
     worker_defer(&lane->attend);
 }
 
+/* It has one, and an adapted size does not hold that back. */
+bool lane_may_use_idle_seat(struct lane *lane);
 struct pool_step pool_next_step(struct lane *lane, uint64_t now);
 /* Once there are no more steps: the pool's latest waiter, if it is the lane's and beyond max_wait_queue. */
 struct waiter *pool_excess_waiter(struct lane *lane);

@@ -5,6 +5,7 @@
 
 #include "net/worker.h"
 #include "pool/registry.h"
+#include "sampler.h"
 #include "service.h"
 
 #define INTERVAL MILLISECONDS(250)
@@ -61,6 +62,7 @@ static void on_alarm(struct alarm *alarm)
 void periodic_start(void)
 {
     period_started_at = worker_now();
+    sampler_start();
     alarm_init(&alarm_clock, on_alarm);
     alarm_set(&alarm_clock, period_started_at + INTERVAL);
 }

@@ -10,7 +10,7 @@ enum {
 
 static const struct topic *const topic_tables[] = {process_topics,   pool_topics, connection_topics,
                                                    stats_topics,     host_topics, holder_topics,
-                                                   statement_topics, rule_topics};
+                                                   statement_topics, rule_topics, sizing_topics};
 
 const struct topic *topic_named(const char *name)
 {

@@ -28,6 +28,7 @@ struct pool_limits config_pool_limits(const struct config *config, const struct 
 
     struct pool_limits limits = {
         .pool_mode = IF_GIVEN(user, pool_mode, IF_GIVEN(database, pool_mode, global->pool_mode)),
+        .pool_sizing = IF_GIVEN(database, pool_sizing, global->pool_sizing),
         .pool_size = IF_GIVEN(user, pool_size, IF_GIVEN(database, pool_size, global->default_pool_size)),
         .min_pool_size = IF_GIVEN(database, min_pool_size, global->min_pool_size),
         .reserve_pool_size = IF_GIVEN(user, reserve_pool_size,

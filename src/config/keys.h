@@ -25,6 +25,7 @@ enum value_type {
     TYPE_ROUTING,
     TYPE_CONSISTENCY,
     TYPE_LOG_FORMAT,
+    TYPE_SIZING,
     TYPE_BALANCE,
 };
 

@@ -50,6 +50,11 @@ static const char *const bindings[] = {
     [BINDING_REQUIRE] = "require",
 };
 
+static const char *const sizings[] = {
+    [SIZING_FIXED] = "fixed",
+    [SIZING_ADAPTIVE] = "adaptive",
+};
+
 static const char *const balances[] = {
     [BALANCE_ROUND_ROBIN] = "round-robin",
     [BALANCE_DISABLE] = "disable",
@@ -82,6 +87,7 @@ static const struct choices *choices_of(const struct key *key)
         [TYPE_ROUTING] = {routings, COUNT_OF(routings)},
         [TYPE_CONSISTENCY] = {consistencies, COUNT_OF(consistencies)},
         [TYPE_LOG_FORMAT] = {log_formats, COUNT_OF(log_formats)},
+        [TYPE_SIZING] = {sizings, COUNT_OF(sizings)},
         [TYPE_BALANCE] = {balances, COUNT_OF(balances)},
     };
     return by_type[key->type].names != NULL ? &by_type[key->type] : NULL;

@@ -7,6 +7,7 @@
 
 #include "budget.h"
 #include "internal.h"
+#include "pool/sampling.h"
 #include "util/random.h"
 
 static void (*attendant)(struct lane *lane);
@@ -65,6 +66,7 @@ void pool_free(struct pool *pool)
     }
     list_remove(&pool->starved_link);
     greetings_set_plain(&pool->greetings, NULL);
+    pool_watch_free(pool->watch);
     free(pool->failure.error);
     free(pool->key.branch);
     free(pool->partition);
@@ -229,10 +231,13 @@ void seat_set_pin(struct seat *seat, bool pinned, bool evictable)
 {
     struct pool *pool = seat->lane->pool;
     pthread_mutex_lock(&pool->lock);
+    bool makes_room = pinned && !seat->pinned && pool->waiting > 0 && pool_adapted_size(pool) > 0;
     pool->pinned += pinned - seat->pinned;
     seat->pinned = pinned;
     seat->pin_is_evictable = evictable;
     pthread_mutex_unlock(&pool->lock);
+    if (makes_room)
+        pool_call_lanes(pool);
 }
 
 void seat_vacate(struct seat *seat)

@@ -5,6 +5,7 @@
 
 #include "budget.h"
 #include "internal.h"
+#include "throttle.h"
 
 /* A login waits this long for a server that cannot be reached, which covers a restart. */
 #define PATIENCE_WITH_FAILURE SECONDS(5)
@@ -89,7 +90,7 @@ static const char *reason_to_retire(const struct seat *seat, uint64_t now)
         return seat->heard_at == now ? "close_needed" : "database configuration changed";
     if (registry.is_leasing && size_to_remain(pool) > pool->lease.target)
         return handed_over;
-    if (is_oversized(pool) || is_over_budget(pool))
+    if (is_oversized(pool) || throttle_has_surplus(pool, size_to_remain(pool)) || is_over_budget(pool))
         return "too many servers in the pool";
     if (now < pool->yield_until && seat->served)
         return "evicted";
@@ -172,7 +173,8 @@ static struct pool_step use_idle_seat(struct lane *lane, uint64_t now)
         return retire(seat, reason, now);
 
     struct lane *neediest = neediest_lane(lane);
-    if (neediest == NULL)
+    int room = neediest ? throttle_room(lane->pool, now) : 0;
+    if (room == 0)
         return (struct pool_step){0};
     if (neediest != lane) {
         seat_enter_locked(seat, SEAT_MOVING);
@@ -188,8 +190,9 @@ static struct pool_step use_idle_seat(struct lane *lane, uint64_t now)
     seat->serves_login = step.waiter->is_login;
     dequeue_locked(lane, step.waiter);
     const struct pool *pool = lane->pool;
-    step.crowded = pool->waiting + (int)lane->sharing.followers > pool->seats[SEAT_IDLE] &&
-                   (pool_is_full(pool) || pool->ask_again_at != 0 || pool->failure.error != NULL);
+    step.crowded = pool->waiting + (int)lane->sharing.followers > MIN(pool->seats[SEAT_IDLE], room - 1) &&
+                   (pool_is_full(pool) || room - 1 <= pool->seats[SEAT_IDLE] || pool->ask_again_at != 0 ||
+                    pool->failure.error != NULL);
     return step;
 }
 
@@ -247,7 +250,8 @@ static struct pool_step refuse_waiter(struct lane *lane, uint64_t now)
 static bool is_short_of_connections(const struct pool *pool, uint64_t now)
 {
     int coming = pool->seats[SEAT_IDLE] + pool->seats[SEAT_LOGIN] + pool->seats[SEAT_MOVING];
-    if (pool->waiting <= coming)
+    if (pool->waiting <= coming ||
+        throttle_room(pool, now) <= pool->seats[SEAT_IDLE] + pool->seats[SEAT_LOGIN])
         return false;
     return pool->waiting > coming + pool->seats[SEAT_TESTED] ||
            clock_since(now, pool_oldest_wait(pool)) >= PATIENCE_WITH_ERRANDS;
@@ -294,10 +298,11 @@ static struct pool_step grow(struct lane *lane, uint64_t now)
 }
 
 /* Idle connections elsewhere move only when their own worker sends them. */
-static void call_idle_lanes(const struct lane *own)
+static void call_idle_lanes(const struct lane *own, uint64_t now)
 {
     struct pool *pool = own->pool;
     int wanted = own->waiting - own->moving_in;
+    wanted = wanted > 0 ? MIN(wanted, throttle_room(pool, now)) : 0;
     for (unsigned i = 0; i < worker_count && wanted > 0 && pool->seats[SEAT_IDLE] > 0; i++) {
         if (!list_empty(&pool->lanes[i].idle)) {
             worker_post(i, &pool->lanes[i].called);
@@ -316,7 +321,7 @@ struct pool_step pool_next_step(struct lane *lane, uint64_t now)
     if (step.kind == STEP_NONE && (lane->waiting > 0 || pool->spares_wanted > 0))
         step = grow(lane, now);
     if (step.kind == STEP_NONE)
-        call_idle_lanes(lane);
+        call_idle_lanes(lane, now);
     pthread_mutex_unlock(&pool->lock);
     return step;
 }

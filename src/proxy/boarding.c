@@ -171,7 +171,8 @@ static bool pick_riders(struct server *server, bool may_switch, unsigned most)
 static void fill(struct server *server)
 {
     struct lane *lane = server->seat.lane;
-    server->ride.seats = sharing_depth(&lane->sharing, (unsigned)lane->waiting + 1, !list_empty(&lane->idle));
+    server->ride.seats =
+        sharing_depth(&lane->sharing, (unsigned)lane->waiting + 1, lane_may_use_idle_seat(lane));
     do
         pick_riders(server, false, UINT_MAX);
     while (server->ride.depth <= server->ride.seats / 2 && pick_riders(server, true, 1));
@@ -215,7 +216,8 @@ void boarding_prepare_express(struct lane *lane)
     const struct waiter *first = list_first(&lane->waiters, struct waiter, link);
     uint64_t now = worker_now();
     if (first == NULL || list_empty(&lane->idle) || !pool_can_spare_express(lane->pool) ||
-        !sharing_wants_express(&lane->sharing, clock_since(now, first->since), now))
+        !sharing_wants_express(&lane->sharing, clock_since(now, first->since), now) ||
+        !lane_may_use_idle_seat(lane))
         return;
     struct list *cursor = lane->waiters.previous;
     struct client *client = latest_rider(lane, &cursor);

@@ -20,6 +20,7 @@ proxy_sources = files(
   'holders.c',
   'hub.c',
   'idle.c',
+  'inquiry.c',
   'judge.c',
   'letter.c',
   'link.c',

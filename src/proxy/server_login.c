@@ -4,6 +4,7 @@
 
 #include "errand.h"
 #include "hub.h"
+#include "inquiry.h"
 #include "link.h"
 #include "login.h"
 #include "net/lookup.h"
@@ -152,7 +153,7 @@ static void take_isolation(struct server *server, struct bytes row)
     server->reads_committed = bytes_equal(level, bytes_of("read committed"));
 }
 
-static void finish_login(struct server *server)
+static void ask_isolation(struct server *server)
 {
     static const struct errand asking = {.done = enter_service};
     static const struct row_taker isolation = {take_isolation};
@@ -162,6 +163,13 @@ static void finish_login(struct server *server)
     }
     errand_begin(server, &asking, NULL);
     errand_query(server, "SHOW default_transaction_isolation", &isolation);
+}
+
+static void finish_login(struct server *server)
+{
+    static const struct errand inquiring = {.done = ask_isolation};
+    if (!inquire_about_slots(server, &inquiring))
+        ask_isolation(server);
 }
 
 static void on_baseline_read(struct server *server)

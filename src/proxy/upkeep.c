@@ -1,6 +1,7 @@
 #include "upkeep.h"
 
 #include "errand.h"
+#include "inquiry.h"
 #include "prelude.h"
 #include "prepared.h"
 #include "refresh.h"
@@ -36,7 +37,7 @@ void upkeep_refresh(struct server *server)
 
 void upkeep_return(struct server *server)
 {
-    static const struct errand evicting = {.done = upkeep_return};
+    static const struct errand evicting = {.done = upkeep_return}, inquiring = {.done = make_idle};
     struct copies *copies = &server->backend.copies;
     size_t most = (size_t)configured()->max_prepared_statements;
     if (server->cancel_unknown) {
@@ -46,7 +47,7 @@ void upkeep_return(struct server *server)
         copies_trim(copies, most);
         prepared_close_doomed(server);
         server_send_sync(server, FOR_NOBODY);
-    } else if (!refresh_if_due(server, make_idle)) {
+    } else if (!refresh_if_due(server, make_idle) && !inquire_about_activity(server, &inquiring)) {
         make_idle(server);
     }
 }
