@@ -56,14 +56,14 @@ if cmocka.found() and get_option('b_lto') and cc.get_id() == 'gcc'
 endif
 
 # One static library per module. A module depends only on modules before it.
-foreach module : ['util', 'wire', 'sql', 'session', 'config', 'net', 'auth', 'cluster', 'pool', 'proxy', 'takeover', 'admin', 'app']
+foreach module : ['util', 'wire', 'sql', 'session', 'config', 'net', 'auth', 'cluster', 'pool', 'cache', 'proxy', 'takeover', 'admin', 'app']
   subdir('src' / module)
 endforeach
 
 executable('pgcarpool', app_sources, dependencies: admin, install: true)
 
 if cmocka.found()
-  foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth', 'cluster', 'pool', 'takeover']
+  foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth', 'cluster', 'pool', 'cache', 'takeover']
     subdir('test/unit' / module)
   endforeach
   subdir('test/simulation')

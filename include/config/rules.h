@@ -6,6 +6,8 @@
 
 #define CONFIG_MAX_RULES 256
 #define CONFIG_MAX_RULE_NAME 63
+#define CONFIG_MAX_CACHE_TAGS 8
+#define CACHE_TAG_RULES "up to 8 tags, each of 1 to 63 letters, digits and _-.:"
 
 enum rule_target {
     TARGET_DEFAULT,
@@ -77,6 +79,8 @@ const struct config_rule *rules_find_pool(const struct config *config, const cha
 /* From any thread. A reload keeps the count of a rule whose name stays. */
 void rule_count_hit(const struct config_rule *rule);
 uint64_t rule_hit_count(const struct config_rule *rule);
+
+bool cache_tag_is_valid(struct bytes tag);
 
 enum rule_part {
     RULE_CONDITIONS,

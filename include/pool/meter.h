@@ -10,6 +10,13 @@
     X(COUNT_LEAKS, "leaks_total", "Clients found holding a connection past leak_detection_threshold.")   \
     X(COUNT_QUEUE_REFUSALS, "queue_refusals_total",                                                      \
       "Requests that were refused as max_wait_queue was reached.")                                       \
+    X(COUNT_CACHE_HITS, "cache_hits_total", "Reads answered from the cache within their TTL.")           \
+    X(COUNT_CACHE_STALE_HITS, "cache_stale_hits_total",                                                  \
+      "Reads answered from it while a new result was fetched.")                                          \
+    X(COUNT_CACHE_SHARED_HITS, "cache_shared_hits_total", "Reads answered by another client's fetch.")   \
+    X(COUNT_CACHE_MISSES, "cache_misses_total", "Reads that asked for the cache and went to a server.")  \
+    X(COUNT_CACHE_UNCACHEABLE, "cache_uncacheable_total",                                                \
+      "Requests that asked for it and can never be cached.")                                             \
     X(COUNT_SERVER_ERRORS, "server_errors_total", "Errors of the server's that were passed to clients.") \
     X(COUNT_SERVER_LOGINS, "server_logins_total", "Server connections that were opened.")                \
     X(COUNT_SERVER_LOGIN_FAILURES, "server_login_failures_total",                                        \

@@ -25,7 +25,8 @@ struct database {
     uint32_t target_hash; /* of its name on the server */
     bool disabled;        /* halted; to new clients */
     struct trust trust;
-    _Atomic int password_checks; /* logins to its server that try a client's password */
+    struct cache_account *_Atomic cache_account; /* NULL until a client asks for the cache */
+    _Atomic int password_checks;                 /* logins to its server that try a client's password */
 
     struct list pools; /* these under the registry's lock */
     int clients;

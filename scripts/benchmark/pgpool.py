@@ -22,6 +22,8 @@ def settings_for(setup: Setup, hosts: list[Endpoint], port: int, scratch: Path) 
         "num_init_children": setup.clients + 4, "pool_passwd": scratch / "pool_passwd",
         "sr_check_user": USER, "sr_check_password": PASSWORD, "sr_check_period": 10,
     }
+    if setup.cache:
+        settings |= {"memory_cache_enabled": "on", "memqcache_oiddir": scratch / "oids"}
     for number, host in enumerate(hosts):
         settings |= {f"backend_hostname{number}": host.host, f"backend_port{number}": host.port,
                      f"backend_weight{number}": 1}

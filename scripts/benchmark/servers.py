@@ -157,8 +157,8 @@ def pooler_ini(setup: Setup, database: str, port: int, scratch: Path, extra: dic
         **extra,
     }
     lines = ["[databases]", f"{DATABASE} = {database}"]
-    if setup.rules:
-        lines += ["[rules]", *(f"rule{number} = {rule}" for number, rule in enumerate(setup.rules))]
+    if rules := [*setup.rules, *(["cache_ttl=1h"] if setup.cache else [])]:
+        lines += ["[rules]", *(f"rule{number} = {rule}" for number, rule in enumerate(rules))]
     lines.append("[pgbouncer]")
     return "\n".join(lines + [f"{key} = {value}" for key, value in settings.items()]) + "\n"
 

@@ -59,6 +59,7 @@ class Setup:
     sharing: bool = True
     watched: bool | None = None  # whether all monitoring is on, or all is off; None for the defaults
     rules: tuple[str, ...] = ()  # the entries of [rules], without their names
+    cache: bool = False  # of every read: by a rule, or by pgpool-II's memory cache
     rate: float = 0  # transactions per second; 0 for as many as possible
     share_of_peak: float = 0  # a fixed rate, relative to PgBouncer's highest
     writes: bool = False
@@ -152,6 +153,16 @@ RULES = (
         "application_name=pg_dump", "hint=report", "hint=batch", "hint=export"]),
 )
 
+HOT_READ = (Script(f"\\set aid random(1, 1000)\n{read()};\n"),)
+# No text comes twice.
+COLD_READ = sql(f"\\set salt random(1, 999999999)\n{read('abalance, :salt')}")
+
+
+def beside_mixed(statement: str) -> Setup:
+    return Setup(scripts=(builtin("select-only", 900), builtin("simple-update", 100), Script(statement)),
+                 writes=True)
+
+
 SESSION = Setup(clients=128, pool_mode="session", pool_size=128)
 CONNECT = Setup(clients=16, reconnect=True, sampling=1)
 BULK = Setup(clients=8, sampling=1)
@@ -231,6 +242,16 @@ WORKLOADS = (
     *(Workload(f"replica-{level}", f"the same with `read_consistency = {level}`",
                replace(MIXED, replica=True, consistency=level), (), rival=None)
       for level in ("client", "eventual")),
+    Workload("cache-hits", "`pgbench -S` on 1,000 rows, cached; the control has no cache",
+             Setup(scripts=HOT_READ, cache=True),
+             (Target(Measure.TPS, 3, Contender.PGPOOL), Target(Measure.CPU, 1, Contender.CONTROL)),
+             control=Setup(scripts=HOT_READ), rival=Contender.PGPOOL),
+    Workload("cache-misses", "cached reads that never repeat; the control has no cache",
+             Setup(scripts=COLD_READ, cache=True), (Target(Measure.TPS, 0.95, Contender.CONTROL),),
+             control=Setup(scripts=COLD_READ), rival=None),
+    Workload("cache-bystanders", "90% `-S`, 10% `-N`, beside one cached statement; the control has no hint",
+             beside_mixed("/* pgcarpool: cache ttl=1h */ SELECT 1;"),
+             (Target(Measure.TPS, 0.97, Contender.CONTROL),), control=beside_mixed("SELECT 1;"), rival=None),
     Workload("tls-select", "`pgbench -S` over TLS", TLS, faster(2, cpu=0.5)),
     Workload("tls-login-rsa", "`pgbench -S -C`, 16 clients, SCRAM, TLS with RSA-2048", TLS_LOGIN,
              (Target(Measure.CPU, 0.6),)),

@@ -7,7 +7,8 @@
 #include "show.h"
 #include "takeover/takeover.h"
 
-static const struct command *const command_tables[] = {process_commands, database_commands, host_commands};
+static const struct command *const command_tables[] = {process_commands, database_commands, host_commands,
+                                                       cache_commands};
 
 const struct command *command_named(const char *name)
 {

@@ -112,6 +112,10 @@ static void read_operands(struct scanner *scanner, struct request *request)
     case TAKES_SETTING:
         read_setting(scanner, request);
         break;
+    case TAKES_KIND_AND_NAME:
+        read_argument(scanner, request);
+        read_host(scanner, request);
+        break;
     case TAKES_HOST:
         read_host(scanner, request);
         break;

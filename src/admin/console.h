@@ -57,6 +57,7 @@ struct command {
         TAKES_SETTING,
         TAKES_STATEMENT,
         TAKES_HOST,
+        TAKES_KIND_AND_NAME, /* which is written like a host, and may be missing */
     } syntax;
     enum outcome (*run)(struct session *session);
     /* Called at once if `run` says that it waits, and then for as long as this says so. */
@@ -72,7 +73,7 @@ extern const struct console_hooks console_hooks;
 extern const struct error resumed_early;
 
 /* Each file of commands has a table, which ends with an empty row. */
-extern const struct command process_commands[], database_commands[], host_commands[];
+extern const struct command process_commands[], database_commands[], host_commands[], cache_commands[];
 /* NULL if there is none by that name. */
 const struct command *command_named(const char *name);
 

@@ -169,6 +169,7 @@ static void gather_gauges(struct gathering *gathering)
     process->started_at = started_at;
     process->connected = (uint64_t)registry.clients;
     process->max_connected = (uint64_t)configured()->max_client_conn;
+    process->cache = cache_total_figures();
 }
 
 static void add_host(struct gathering *gathering, const struct database *database, const struct host *host)

@@ -1,6 +1,7 @@
 /* The numbers behind the metrics, gathered without a halt. For the control thread. */
 #pragma once
 
+#include "cache/account.h"
 #include "pool/meter.h"
 
 #define UNKNOWN_FIGURE UINT64_MAX
@@ -35,6 +36,7 @@ struct figures {
     uint64_t connected;
     uint64_t max_connected;
     uint64_t pools;
+    struct cache_figures cache;
 
     uint64_t clients;
     uint64_t waiting;

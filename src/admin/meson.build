@@ -3,6 +3,7 @@ admin_sources = files(
   'check_limits.c',
   'check_plan.c',
   'check_trial.c',
+  'cache.c',
   'commands.c',
   'commands_database.c',
   'commands_syntax.c',

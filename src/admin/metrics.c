@@ -49,6 +49,9 @@ static const struct metric metrics[] = {
     {"client_connections", OF_PROCESS, AT(connected), "Clients that count against max_client_conn."},
     {"max_client_connections", OF_PROCESS, AT(max_connected), "The setting max_client_conn."},
     {"pools", OF_PROCESS, AT(pools), "Pools that exist."},
+    {"cache_entries", OF_PROCESS, AT(cache.entries), "Results in the cache."},
+    {"cache_bytes", OF_PROCESS, AT(cache.bytes), "Memory that counts against cache_size."},
+    {"cache_evictions_total", OF_PROCESS, AT(cache.evictions), "Results that had to make room for others."},
 
     {"clients", OF_POOL, AT(clients), "Clients of the pool, idle or not."},
     {"waiting_clients", OF_POOL, AT(waiting), "Clients that wait for a server connection."},

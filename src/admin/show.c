@@ -8,9 +8,9 @@ enum {
     ITEMS_PER_SLICE = 256,
 };
 
-static const struct topic *const topic_tables[] = {process_topics,   pool_topics, connection_topics,
-                                                   stats_topics,     host_topics, holder_topics,
-                                                   statement_topics, rule_topics, sizing_topics};
+static const struct topic *const topic_tables[] = {
+    process_topics, pool_topics,      connection_topics, stats_topics, host_topics,
+    holder_topics,  statement_topics, rule_topics,       cache_topics, sizing_topics};
 
 const struct topic *topic_named(const char *name)
 {

@@ -16,7 +16,7 @@ struct topic {
 
 /* Each file of topics has a table, which ends with an empty row. */
 extern const struct topic pool_topics[], connection_topics[], stats_topics[], process_topics[], host_topics[],
-    holder_topics[], statement_topics[], rule_topics[], sizing_topics[];
+    holder_topics[], statement_topics[], rule_topics[], cache_topics[], sizing_topics[];
 /* NULL if there is none by that name. */
 const struct topic *topic_named(const char *name);
 /* Appends the lines of SHOW HELP. */

@@ -18,6 +18,7 @@ static const struct panel {
     {"HOLDERS", "Who holds connections now", "Nobody holds a server connection."},
     {"STATEMENTS", "Top statements", "No statement has run yet."},
     {"RULES", "Rules"},
+    {"CACHE", "Result cache"},
 };
 
 static json_t *columns_json(const char *columns)

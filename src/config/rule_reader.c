@@ -73,6 +73,28 @@ static void check_word(struct place place, const char *key, const char *word)
         report_error(place, "%s is one word of letters, digits, _ and -", key);
 }
 
+bool cache_tag_is_valid(struct bytes tag)
+{
+    static const char allowed[] = WORD_CHARACTERS ".:";
+    for (size_t i = 0; i < tag.size; i++) {
+        if (memchr(allowed, tag.data[i], sizeof allowed - 1) == NULL)
+            return false;
+    }
+    return tag.size > 0 && tag.size <= CONFIG_MAX_RULE_NAME;
+}
+
+static void check_cache_keys(const struct config_rule *rule, struct place place)
+{
+    bool has_good_tags = rule->cache_tags.count <= CONFIG_MAX_CACHE_TAGS;
+    for (size_t i = 0; i < rule->cache_tags.count; i++)
+        has_good_tags &= cache_tag_is_valid(bytes_of(rule->cache_tags.names[i]));
+    if (!has_good_tags)
+        report_error(place, "cache_tags has " CACHE_TAG_RULES);
+    if (rule->cache_ttl == 0 && (rule->has.cache_swr || rule->has.cache_tags))
+        report_error(place, "%s has no effect without cache_ttl",
+                     rule->has.cache_swr ? "cache_swr" : "cache_tags");
+}
+
 static void check_actions(const struct config_rule *rule, struct place place)
 {
     size_t actions = 0;
@@ -177,6 +199,7 @@ void rules_settle(const struct builder *builder, const struct config *running)
         struct config_rule *rule = &config->rules[i];
         struct place place = builder_place_at(builder, &rule->origin);
         check_actions(rule, place);
+        check_cache_keys(rule, place);
         check_target(config, rule, place);
         warn_if_idle(config, rule, place);
         for (size_t j = 0; rule->pool != NULL && j < config->rule_count; j++) {

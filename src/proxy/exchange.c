@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "caching.h"
 #include "commands.h"
 #include "route.h"
 #include "subscriptions.h"
@@ -79,6 +80,8 @@ void exchange_end(struct client *client)
     if (exchange == NULL)
         return;
     route_end(client);
+    if (writes_are_tracked)
+        caching_end(client);
     exchange_rewind(exchange);
     free(exchange->rejection);
     free(exchange->loss);
@@ -122,6 +125,8 @@ static void count_query(struct client *client, char status)
 
 void client_ready(struct client *client, char status)
 {
+    if (client_is_fetching(client))
+        fetch_end(client, true);
     if (client->exchange != NULL)
         count_query(client, status);
     if (status == 'I' && client->subscriptions != NULL)

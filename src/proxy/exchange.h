@@ -27,6 +27,7 @@ struct request {
     bool has_portal; /* a named one, or rows that it leaves for later */
     bool is_single;  /* it runs one statement, and needs and leaves nothing but the unnamed one */
     bool prepares;
+    bool has_comment;                      /* in some statement, so perhaps a hint */
     char types[MAX_EXAMINED_MESSAGES + 1]; /* of its messages, as a string */
     bool has_shape; /* its first message is a Query or Parse with this shape, and is still unsent */
     struct sql_shape shape;
@@ -58,6 +59,19 @@ struct exchange {
         uint8_t named_host;
         bool is_counted; /* as a hit of its rule */
     } route;
+    struct caching {
+        struct cache_result *fetch;   /* that its request is to fill */
+        struct cache_result *awaited; /* another's */
+        struct buffer reply;          /* to the fetch, so far */
+        uint64_t as_of;               /* of the fetch's server, when it was sent */
+        struct writes *writes;        /* NULL while it has none */
+        uint64_t judged_as_of; /* of the oldest catalog that has judged its statements; 0 if none has */
+        uint8_t waits;
+        bool is_unfit; /* the fetch's server is */
+        bool is_in_background;
+        bool is_in_block; /* its latest statement */
+        bool may_end_block;
+    } caching;
     struct error *rejection; /* by a rule */
     struct error *loss;      /* of its server, while the host is being asked */
     uint64_t lost_at;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "boarding.h"
+#include "caching.h"
 #include "errand.h"
 #include "judge.h"
 #include "link.h"
@@ -240,6 +241,8 @@ void link_finish(struct server *server)
     static const struct errand reading_back = {.done = on_read_back};
     struct client *client = server->client;
     struct exchange *exchange = client->exchange;
+    if (writes_are_tracked)
+        writes_end(client, false);
     /* A cancel that is on its way must find nothing else to hit. */
     if (server->cancels > 0) {
         seat_enter(&server->seat, SEAT_CANCELED);

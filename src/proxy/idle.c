@@ -112,7 +112,7 @@ void idle_join_begin(struct client *client)
     await_next_request(exchange);
 }
 
-static void discard_request(struct client *client)
+void idle_discard_request(struct client *client)
 {
     struct message request = {.size = client->exchange->request.size};
     request.bytes = bytes_first(stream_input(&client->stream), request.size);
@@ -312,7 +312,7 @@ static enum progress take_request(struct client *client, const struct message *f
         return MOVED_ON;
     }
     if (answer_request(client, first)) {
-        discard_request(client);
+        idle_discard_request(client);
         return MOVED_ON;
     }
     if (client->server != NULL && sequences_hold_is_unfair(client))

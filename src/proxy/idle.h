@@ -11,3 +11,5 @@ void idle_join_begin(struct client *client);
 void idle_send_begin(struct client *client);
 /* Fails the request of a client that is idle or waiting, as its server would have. */
 void idle_fail_request(struct client *client, const struct error *error);
+/* The pooler has given every reply to the examined request but its ReadyForQuery. */
+void idle_discard_request(struct client *client);

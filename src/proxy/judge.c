@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "caching.h"
 #include "sequences.h"
 
 enum {
@@ -192,10 +193,17 @@ static bool may_be_misread(const struct client *client, struct bytes text)
     return false;
 }
 
-void note_unknown(struct client *client)
+static void assume_anything(struct client *client)
 {
     client->exchange->effects |= SQL_ANYTHING;
     client->exchange->readback.guess_names = true;
+}
+
+void note_unknown(struct client *client)
+{
+    assume_anything(client);
+    if (writes_are_tracked)
+        writes_note_unknown(client);
 }
 
 bool note_statement(struct client *client, struct bytes text, const struct sql_shape *shape,
@@ -209,9 +217,12 @@ bool note_statement(struct client *client, struct bytes text, const struct sql_s
     if (expected & SQL_TEXT_MATTERS)
         expected = note_details(client, text, bind);
 
-    if ((expected & SQL_CHANGES_CATALOG) || may_be_misread(client, text) ||
-        (!judgement.trusted && can_afford_thoroughness(client)))
+    if (writes_are_tracked)
+        writes_note_statement(client, text, shape, judgement.history, expected);
+    if (may_be_misread(client, text))
         note_unknown(client);
+    else if ((expected & SQL_CHANGES_CATALOG) || (!judgement.trusted && can_afford_thoroughness(client)))
+        assume_anything(client);
     else if (!judgement.trusted)
         exchange->effects |= SQL_WRITES | SQL_OPAQUE;
     exchange->effects |= expected;

@@ -1,5 +1,6 @@
 #include "link.h"
 
+#include "caching.h"
 #include "cancel.h"
 #include "login.h"
 #include "prelude.h"
@@ -63,6 +64,8 @@ void link_start(struct server *server)
     client->state = CLIENT_ACTIVE;
     exchange->resuming = true;
     exchange->linked_at = worker_now();
+    if (writes_are_tracked)
+        caching_start(server);
     if (server->in_session)
         return;
     if (client->replication != REPLICATION_NONE && !login_is_looking_up(client)) {
@@ -108,6 +111,8 @@ static void void_catalog_after_ddl(const struct server *server)
 void link_command_complete(struct server *server, const char *tag)
 {
     void_catalog_after_ddl(server);
+    if (writes_are_tracked)
+        writes_note_tag(server->client, tag);
     if (server->replies.status == 'I' || strncmp(tag, "COMMIT", strlen("COMMIT")) == 0)
         route_note_commit(server);
     server->client->exchange->aborted = false;
@@ -168,6 +173,8 @@ void link_close_if_obsolete(struct server *server)
 
 void link_detach(struct server *server)
 {
+    if (writes_are_tracked && server->client->exchange != NULL)
+        writes_end(server->client, server->in_mid_request || server->state == SERVER_CLOSED);
     usage_detach(server);
     server->client->server = NULL;
     server->client = NULL;

@@ -4,6 +4,10 @@ proxy_sources = files(
   'auth_query.c',
   'authenticate.c',
   'boarding.c',
+  'cache_fetch.c',
+  'cache_orphans.c',
+  'cache_reads.c',
+  'cache_writes.c',
   'cancel.c',
   'cancel_key.c',
   'client.c',
@@ -53,7 +57,7 @@ proxy_sources = files(
   'upkeep.c',
   'usage.c',
 )
-proxy_deps = [pool, auth]
+proxy_deps = [pool, cache, auth]
 proxy = declare_dependency(
   link_with: static_library('proxy', proxy_sources, dependencies: proxy_deps),
   dependencies: proxy_deps,

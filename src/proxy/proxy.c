@@ -1,5 +1,6 @@
 #include <strings.h>
 
+#include "caching.h"
 #include "connection.h"
 #include "dispatch.h"
 #include "idle.h"
@@ -18,6 +19,11 @@ void proxy_prepare(const struct console_hooks *hooks)
 static void on_cluster_changed(struct cluster *cluster)
 {
     registry_follow_cluster(cluster);
+    for (const struct database *database = registry.databases; database != NULL;
+         database = database->hh.next) {
+        if (cluster_of(database) == cluster)
+            writes_note_upheaval(database);
+    }
     route_wake_all();
 }
 
@@ -89,8 +95,10 @@ void proxy_address_vanished(const char *host, const struct address *address)
         for (uint32_t cursor = 0; (server = next_server(worker, &cursor)) != NULL;) {
             if (server->host != NULL && strcasecmp(server->host, host) == 0 &&
                 server->remote.family == address->family &&
-                memcmp(server->remote.ip, address->ip, sizeof address->ip) == 0)
+                memcmp(server->remote.ip, address->ip, sizeof address->ip) == 0) {
                 seat_make_obsolete(&server->seat);
+                writes_note_upheaval(server_pool(server)->key.database);
+            }
         }
     }
     workers_resume();

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "caching.h"
 #include "errand.h"
+#include "route.h"
 
 enum {
     MAX_CATALOG_COLUMNS = 32
@@ -39,6 +41,8 @@ static void refresh_end(struct refresh *refresh, bool succeeded)
         trust_refreshed(trust_of(refresh), refresh->started_at);
     else
         trust_refresh_failed(trust_of(refresh));
+    if (writes_are_tracked)
+        route_wake_all();
     if (refresh->builder != NULL)
         sql_catalog_unref(sql_catalog_finish(refresh->builder));
     buffer_free(&refresh->names.entries);
@@ -115,9 +119,11 @@ static void judge_definitions(void *context)
 static void on_judged(void *context)
 {
     struct refresh *refresh = context;
-    if (refresh->catalog != NULL)
+    if (refresh->catalog != NULL) {
+        writes_note_new_catalog(refresh->pool->key.database, refresh->started_at);
         trust_replace(trust_of(refresh), refresh->probe, refresh->catalog,
                       (struct name_hints){settings_build(&refresh->names), refresh->xmin});
+    }
     refresh_end(refresh, refresh->catalog != NULL);
 }
 
@@ -174,6 +180,8 @@ bool refresh_if_due(struct server *server, void (*then)(struct server *server))
     pool->holds++;
     seat_enter(&server->seat, SEAT_TESTED);
     begin_with_probe(server, &probing, refresh);
+    if (writes_are_tracked)
+        orphans_ask(server);
     errand_query(server, "COMMIT", NULL);
     return true;
 }

@@ -2,6 +2,7 @@
  */
 #include "relay.h"
 
+#include "caching.h"
 #include "commands.h"
 #include "errand.h"
 #include "exchange.h"
@@ -60,7 +61,7 @@ static void show(struct server *server, struct bytes bytes)
 {
     struct client *client = server->client ? server->client : server->ride.streaming_to;
     if (client != NULL)
-        stream_write(&client->stream, bytes);
+        client_show(client, bytes);
 }
 
 static const struct purpose_rules *first_rules(const struct server *server)
@@ -278,7 +279,7 @@ void relay_input(struct server *server)
     } else if (server->errand != NULL && server->replies.count == 0) {
         errand_end(server);
     } else if (client != NULL && client == server->client) {
-        stream_pause(&server->stream, stream_congested(&client->stream));
+        stream_pause(&server->stream, client_holds_up_server(client));
         client_proceed(client);
     }
 }

@@ -21,6 +21,7 @@ static void add_statement(struct examination *examination, struct bytes text, co
     request->after_begin |= is_begin ? 0 : judgement.expected;
     request->history = history_slot(judgement.history);
     request->history_key = judgement.history->key.low;
+    request->has_comment |= shape->has_comment;
     request->statements++;
 }
 
@@ -154,6 +155,33 @@ struct bytes request_text(const struct client *client)
         input = bytes_after(input, message.bytes.size);
     }
     return begin;
+}
+
+bool request_binds_unnamed(const struct request *request)
+{
+    return request->prepared == NULL && request->statements == 1 && request->types[0] == 'B' &&
+           (strcmp(request->types, "BES") == 0 || strcmp(request->types, "BDES") == 0);
+}
+
+const struct statement *request_bound_statement(const struct client *client)
+{
+    const struct request *request = &client->exchange->request;
+    return request->prepared                ? request->prepared->statement
+           : request_binds_unnamed(request) ? client->unnamed
+                                            : NULL;
+}
+
+void request_update_unnamed(struct client *client, bool parsed)
+{
+    const struct request *request = &client->exchange->request;
+    struct message first;
+    if (request->prepared != NULL || !message_peek(stream_input(&client->stream), &first))
+        return;
+    struct reader reader = reader_over(message_body(&first));
+    reader_text(&reader);
+    struct bytes definition = reader.left;
+    statement_replace(&client->unnamed,
+                      parsed ? statement_new(definition, reader_text(&reader).size, request->shape) : NULL);
 }
 
 struct history *request_history(const struct request *request)

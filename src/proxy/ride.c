@@ -2,6 +2,7 @@
 
 #include <sys/ioctl.h>
 
+#include "caching.h"
 #include "cancel.h"
 #include "judge.h"
 #include "link.h"
@@ -212,6 +213,8 @@ void ride_board(struct server *server, struct client *client, const struct copy 
 {
     struct exchange *exchange = client->exchange;
     struct stats *stats = &client->lane->stats;
+    if (client_is_fetching(client))
+        fetch_begin(client, server);
     put_request(server_output(server), bytes_first(stream_input(&client->stream), exchange->request.size),
                 copy);
     if (server->ride.depth == 0) {
@@ -230,20 +233,6 @@ void ride_board(struct server *server, struct client *client, const struct copy 
 
 /* Replies */
 
-/* A Query ends the client's unnamed statement, and a Parse replaces it. */
-static void update_unnamed(struct client *client, bool parsed)
-{
-    const struct request *request = &client->exchange->request;
-    struct message first;
-    if (request->prepared != NULL || !message_peek(stream_input(&client->stream), &first))
-        return;
-    struct reader reader = reader_over(message_body(&first));
-    reader_text(&reader);
-    struct bytes definition = reader.left;
-    statement_replace(&client->unnamed,
-                      parsed ? statement_new(definition, reader_text(&reader).size, request->shape) : NULL);
-}
-
 static void finish_rider(struct server *server, struct client *client)
 {
     struct exchange *exchange = client->exchange;
@@ -253,7 +242,7 @@ static void finish_rider(struct server *server, struct client *client)
     sharing_note_ride(sharing_of(server));
     server->ride.streaming_to = NULL;
     usage_count_request(client);
-    update_unnamed(client, server->ride.parsed);
+    request_update_unnamed(client, server->ride.parsed);
     client->lane->stats.of[STAT_RECEIVED] += exchange->request.size;
     stream_consume(&client->stream, exchange->request.size);
     client_ready(client, 'I');
@@ -344,7 +333,7 @@ static size_t pass_plain_replies(struct server *server, struct bytes input)
     struct client *client = head_of(server);
     server->streaming_hidden = client == NULL;
     if (client != NULL) {
-        stream_write(&client->stream, bytes_first(input, size));
+        client_show(client, bytes_first(input, size));
         client->lane->stats.of[STAT_SENT] += size;
     } else if ((server->ride.dropped += size + server->streaming) > MAX_RIDER_REPLY) {
         take_back_from(server, 1, TAKEN_BACK_LARGE);
@@ -374,7 +363,7 @@ size_t ride_take_reply(struct server *server, struct bytes input)
     else if (message.type == 'S')
         relay_note_parameter(server, message_body(&message));
     else if (message.type == 'E' && client != NULL)
-        stream_write(&client->stream, message.bytes);
+        client_show(client, message.bytes);
     else if (message.type != 'E' && message.type != 'A')
         server_close(server, "unexpected packet from server");
     return message.size;
@@ -392,7 +381,7 @@ bool ride_stays_open(struct server *server)
 void ride_after_input(struct server *server)
 {
     struct client *reader = server->ride.streaming_to;
-    stream_pause(&server->stream, reader != NULL && stream_congested(&reader->stream));
+    stream_pause(&server->stream, reader != NULL && client_holds_up_server(reader));
     if (server->replies.count > 0 || ride_stays_open(server)) {
         if (sharing_of(server)->express == server && server->seat.lane->waiting > 0)
             lane_attend_soon(server->seat.lane);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "caching.h"
 #include "idle.h"
 #include "judge.h"
 #include "link.h"
@@ -69,6 +70,16 @@ void route_note_end(struct client *client)
     client->served_at = clock_read() + 1;
     client->served_by =
         pool->replica != NULL && pool->host != NULL ? (uint8_t)(pool->host - cluster->hosts) : NO_HOST;
+}
+
+void route_note_seen(struct client *client, uint64_t as_of)
+{
+    const struct cluster *cluster = cluster_of(client_database(client));
+    if (cluster == NULL)
+        return;
+    if (client->served_by < cluster->host_count && cluster->hosts[client->served_by].fresh_as_of < as_of)
+        client->served_by = NO_HOST;
+    client->served_at = MAX(client->served_at, as_of);
 }
 
 /* What any replica has to have replayed, whatever the client has seen. Another process's writes leave no
@@ -217,6 +228,12 @@ void route_await_verdict(struct client *client)
     wait_in_room(client);
 }
 
+void route_wait_until(struct client *client, uint64_t deadline)
+{
+    client->exchange->route.deadline = deadline;
+    wait_in_room(client);
+}
+
 void route_stop_waiting(struct client *client)
 {
     struct exchange *exchange = client->exchange;
@@ -254,7 +271,9 @@ static void reconsider(struct client *client)
         return;
     }
     client->state = CLIENT_IDLE;
-    if (client->exchange->loss == NULL)
+    if (client->exchange->caching.awaited != NULL)
+        caching_resume(client);
+    else if (client->exchange->loss == NULL)
         choose_host(client);
     else if (!retry_judge(client, worker_now() >= client->exchange->route.deadline))
         wait_in_room(client);
@@ -380,8 +399,9 @@ bool route_request(struct client *client)
 {
     struct exchange *exchange = client->exchange;
     const struct database *database = client_database(client);
-    link_take_place(client);
-    if (database->cluster == NULL && !config_has_rules(registry.config)) {
+    if (exchange->caching.waits == 0)
+        link_take_place(client);
+    if (database->cluster == NULL && !config_has_rules(registry.config) && !exchange->request.has_comment) {
         client->lane = pool_lane(client_home(client));
         link_wait_again(client);
         return true;
@@ -400,6 +420,10 @@ bool route_request(struct client *client)
         rule_count_hit(rule);
     }
     client->lane = pool_lane(pool_branch(client_home(client), rule ? rule->pool : NULL, NULL));
+    enum cache_course course =
+        caching_may_be_asked(exchange, rule) ? caching_consider(client, rule, text) : GOES_TO_SERVER;
+    if (course != GOES_TO_SERVER)
+        return course == AWAITS_FETCH;
     if (!goes_to_replicas(client, rule, text)) {
         route_to_primary(client);
         return true;

@@ -26,7 +26,7 @@ static inline struct cluster *cluster_of(const struct database *database)
 }
 
 /* Queues the examined request, or has it wait a moment for a replica first. Returns false if a rule has
- * failed it. */
+ * failed it, or the cache has answered it. */
 bool route_request(struct client *client);
 /* Queues a request again, for the primary, in its earlier place. */
 void route_to_primary(struct client *client);
@@ -47,12 +47,16 @@ enum freshness {
 enum freshness route_await_freshness(struct client *client, bool may_move);
 /* It waits until the monitor has asked its host again, and then retry_judge decides. */
 void route_await_verdict(struct client *client);
-/* From any thread: replicas have caught up, or a verdict is in. */
+/* It waits for a fetch of the cache's, and then caching_resume decides. */
+void route_wait_until(struct client *client, uint64_t deadline);
+/* From any thread: replicas have caught up, or a verdict or a fetch is in. */
 void route_wake_all(void);
 
 /* The server has acknowledged something. Call before the client can see that. */
 void route_note_commit(const struct server *server);
 /* The database has changed, or may have, by now. */
 void route_note_write(const struct database *database);
+/* The client has been given what may be as new as that, by no server. */
+void route_note_seen(struct client *client, uint64_t as_of);
 /* The client's transaction is over. */
 void route_note_end(struct client *client);

@@ -3,12 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "caching.h"
 #include "errand.h"
 #include "hub.h"
 #include "link.h"
 #include "retry.h"
 #include "ride.h"
 #include "roles.h"
+#include "route.h"
 #include "server_login.h"
 #include "tunnel.h"
 #include "wire/writer.h"
@@ -183,6 +185,8 @@ void server_fail(struct server *server, const struct error *error)
 void server_lost(struct server *server, const struct error *error)
 {
     roles_doubt(server_pool(server));
+    if (!server_is_replica(server))
+        writes_note_upheaval(server_pool(server)->key.database);
     server_fail(server, error);
 }
 

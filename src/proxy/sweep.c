@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "caching.h"
 #include "cancel.h"
 #include "dispatch.h"
 #include "hub.h"
@@ -156,8 +157,8 @@ static void sweep_idle_server(struct server *server, uint64_t now)
         dispatch_step(server->seat.lane, &step);
     else if (server->backend.dirty && clock_since(now, server->seat.used_at) >= DIRTY_IDLE_LIMIT)
         upkeep_scrub(server);
-    else if (server_pool(server)->host != NULL)
-        upkeep_refresh(server); /* the traffic may all be on replicas */
+    else if (server_pool(server)->host != NULL || writes_are_tracked)
+        upkeep_refresh(server); /* the traffic may all go to replicas, or to the cache */
 }
 
 static void sweep_server(struct server *server, uint64_t now)
@@ -217,6 +218,8 @@ static void begin_round(uint64_t now)
     sweep_queues(now);
     if (worker_index == 0)
         hubs_sweep(now);
+    if (worker_index == 0 && writes_are_tracked)
+        caching_sweep(now);
     /* Idle clients cost nothing unless a timeout or a reload concerns them. */
     sweep.clients_due = registry.has_idle_timeouts || sweep.configurations_seen != registry.configurations;
     sweep.configurations_seen = registry.configurations;

@@ -248,16 +248,15 @@ void usage_detach(struct server *server)
 void usage_count_request(struct client *client)
 {
     const struct request *request = &client->exchange->request;
-    const struct sql_shape *shape =
-        request->prepared ? &request->prepared->statement->shape : &request->shape;
+    const struct statement *bound = request_bound_statement(client);
+    const struct sql_shape *shape = bound ? &bound->shape : &request->shape;
     struct account_counts counts = {0};
     if (client->state == CLIENT_RIDING)
         counts = times_of(client->exchange);
     counts.calls = 1;
     counts.rides = client->state == CLIENT_RIDING;
     counts.max_time = counts.time;
-    struct bytes text =
-        request->prepared ? statement_text(request->prepared->statement) : request_text(client);
+    struct bytes text = bound ? statement_text(bound) : request_text(client);
     struct account *account = account_of(client, text, shape->fingerprint.low, request->expected);
     accounts_count(accounts_of(client), account, &counts);
     account_unref(account);

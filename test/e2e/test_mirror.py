@@ -9,6 +9,7 @@ deterministic. To run more seeds, or one again:
 
 import pytest
 
+from harness.cache import figure
 from harness.crowd import BEHIND, FIRST, sharing_counts
 from harness.endpoint import SUPERUSER, USER
 from harness.waiting import in_parallel
@@ -20,6 +21,8 @@ FEATURE_SETS = {
     **{feature: [feature] for feature in vocabulary.FEATURES},
     "movable": ["settings", "roles", "routines", "prepared", "listen", "sequences"],
     "everything": vocabulary.FEATURES,
+    "cache": ["cache", "prepared"],
+    "cache_with_state": ["cache", *vocabulary.FEATURES],
     "sharing": ["reads", "prepared"],
     "sharing_with_state": ["reads", "prepared", "settings", "roles", "routines"],
 }
@@ -55,6 +58,9 @@ def test_mirror(start_endpoint, db, reference, features, seed):
     user = SUPERUSER if seed % 3 == 2 else USER
     settings = {"default_pool_size": 2 - seed % 2, "max_prepared_statements": 2 if seed % 4 >= 2 else 200,
                 "pool_mode": "transaction" if seed % 7 else "session"}
+    caches = "cache" in FEATURE_SETS[features]
+    if caches:
+        settings |= {"rules": {"all": {"cache_ttl": "1h"}}, "default_pool_size": 4 - seed % 2}
     for database in [db, reference]:
         database.query(vocabulary.schema(clients))
     # The two settings here would make the replies depend on how long a client waits.
@@ -66,6 +72,8 @@ def test_mirror(start_endpoint, db, reference, features, seed):
         if got != wanted:
             case = f"seed {seed}, features {features}, client {me}, user {user}, {settings}"
             pytest.fail(f"{show_difference(dialogue, wanted, got)}\n{case}", pytrace=False)
+    if features == "cache" and endpoint is not db and settings["pool_mode"] == "transaction":
+        assert figure(endpoint, "hits") > 0
     if shares and endpoint is not db and settings["pool_mode"] == "transaction":
         # Clients whose settings have drifted apart seldom meet on a ride, but each still starts its own.
         event = FIRST if "settings" in FEATURE_SETS[features] else BEHIND

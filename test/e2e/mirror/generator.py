@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from harness.wire import (COPY_DONE, FLUSH, SYNC, bind, close, close_portal, copy_data, copy_fail, describe,
                           describe_portal, execute, function_call, parse, query, statement)
 
-from .vocabulary import PROBE, SHORT_READS, STARTUP, STATEMENT_NAME, STATEMENTS, WITH_PARAMETER, expand
+from .vocabulary import (PROBE, SHORT_READS, STARTUP, STATEMENT_NAME, STATEMENTS, TABLE_READS, TABLE_WRITES,
+                         WITH_PARAMETER, expand)
 
 INT4PL, INT4DIV, SET_CONFIG = 177, 154, 2078
 
@@ -48,6 +49,8 @@ class Generator:
             self.between_transactions += [self.last_value] * 4
         if "reads" in features:
             self.between_transactions += [self.short_reads] * 16
+        if "cache" in features:
+            self.between_transactions += [self.rereads] * 200
 
     def dialogue(self, episodes):
         startup = {name: self.text(value)
@@ -196,6 +199,16 @@ class Generator:
             return close(name)
 
         return self.exchange(part() for _ in range(self.count(4)))
+
+    def rereads(self):
+        """The same request again and again, around writes that may change its reply."""
+        read = self.request(self.rng.choice(TABLE_READS)).data
+        self.arity.pop("", None)
+        steps = []
+        for _ in range(self.count(3)):
+            steps += [Step(read, alone=self.chance(0.8)) for _ in range(1 + self.count(3))]
+            steps.append(self.request(self.rng.choice(TABLE_WRITES)))
+        return [*steps, Step(read)]
 
     def short_reads(self):
         """One whole request at a time, which is what may share a connection."""

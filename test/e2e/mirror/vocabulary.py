@@ -144,6 +144,17 @@ SHORT_READS = [
     "SELECT repeat('long', <1|2|3|4|5|6|7|8|9|9000>) AS varied",
 ]
 
+# For the feature "cache".
+TABLE_READS = [
+    "SELECT * FROM public.cart<me> ORDER BY id", "SELECT count(*), sum(n) FROM public.pile<me>",
+    "SELECT tag, (SELECT count(*) FROM public.pile<me>) FROM <|north.|south.>ledger", PROBE,
+    "SELECT 6 / (count(*) % 2) FROM public.pile<me>", "SELECT current_user, to_timestamp(1), chr(233)",
+]
+TABLE_WRITES = [
+    "INSERT INTO public.cart<me> VALUES (<n>, 'new')", "DELETE FROM public.cart<me> WHERE id = <n>",
+    *["INSERT INTO public.pile<me> VALUES (<n>)"] * 2, "CALL public.chunk<me>(<n>)", "TRUNCATE public.pile<me>",
+]
+
 STARTUP = {
     "settings": [
         {"application_name": "start <me>"}, {"TimeZone": "America/Lima"}, {"datestyle": "<sql|dmy>"},

@@ -1,7 +1,7 @@
 sql_test_support = static_library('sql_test_support', 'describe.c', 'generate.c', dependencies: sql)
 libpg_query = cc.find_library('pg_query', required: get_option('tests'))
 
-foreach subject : ['verdict', 'scan', 'redact'] + (libpg_query.found() ? ['oracle'] : [])
+foreach subject : ['verdict', 'scan', 'footprint', 'redact'] + (libpg_query.found() ? ['oracle'] : [])
   test('sql_' + subject, executable('test_' + subject, 'test_' + subject + '.c', link_with: sql_test_support,
                                     dependencies: [sql, cmocka] + (subject == 'oracle' ? [libpg_query] : []),
                                     include_directories: include_directories('../../../src')),
