@@ -16,6 +16,17 @@ def text(x: float, y: float, anchor: str, content: str) -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(content)}</text>'
 
 
+def picture(title: str, width: int, height: int, shapes: list[str]) -> str:
+    return "\n".join([
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" role="img" '
+        'font-family="sans-serif" font-size="13" fill="#222">',
+        f"<title>{title}</title>",
+        '<rect width="100%" height="100%" fill="#fff"/>',
+        f'<g font-size="16" font-weight="bold">{text(width / 2, 28, "middle", title)}</g>',
+        *shapes,
+        "</svg>\n"])
+
+
 def svg(results: list[Result]) -> str:
     # At a fixed rate the ratio is 1 by construction.
     bars = [(result.workload.description.replace("`", "").split(";")[0], ratio) for result in results
@@ -23,7 +34,7 @@ def svg(results: list[Result]) -> str:
             and not (result.workload.setup.share_of_peak or result.workload.setup.rate)]
     unit = PLOT_WIDTH / max([2.0, *(ratio for _, ratio in bars)])
     bottom = TOP + ROW_HEIGHT * len(bars)
-    shapes = [f'<g font-size="16" font-weight="bold">{text(WIDTH / 2, 28, "middle", TITLE)}</g>']
+    shapes = []
     for row, (label, ratio) in enumerate(bars):
         y = TOP + row * ROW_HEIGHT
         shapes += [
@@ -35,10 +46,4 @@ def svg(results: list[Result]) -> str:
     level = LABEL_WIDTH + unit
     shapes += [f'<path d="M{level:.1f} {TOP - 4}V{bottom + 4}" stroke="#222" stroke-dasharray="4"/>',
                text(level, bottom + 20, "middle", "PgBouncer")]
-    return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 32}" role="img" '
-        'font-family="sans-serif" font-size="13" fill="#222">',
-        f"<title>{TITLE}</title>",
-        '<rect width="100%" height="100%" fill="#fff"/>',
-        *shapes,
-        "</svg>\n"])
+    return picture(TITLE, WIDTH, bottom + 32, shapes)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import chart, drivers, failover, report, servers, stale_reads, upgrades
+from . import chart, drivers, failover, report, servers, sizing, sizing_chart, stale_reads, upgrades
 from .runner import Runner
 from .system import Failure, run
 from .workloads import SCALE, WORKLOADS, Workload
@@ -59,6 +59,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--stale-reads", type=positive, metavar="N", help="count them in N write-then-read pairs instead")
     add("--upgrades", action="store_true", help="measure the stalls of ten upgrades in place instead")
     add("--failover", action="store_true", help="time failovers instead")
+    add("--sizing", type=Path, metavar="FILE.json",
+        help="compare adaptive and fixed pool sizes instead; measures what FILE does not hold yet")
     add("--no-direct", action="store_true", help="leave out the direct connection")
     add("--binary", type=program, metavar="FILE", help="the pgcarpool to measure (default: build it)")
     add("--pgbouncer", type=program, metavar="FILE", help="the PgBouncer to measure (default: Debian's)")
@@ -67,7 +69,7 @@ def parse_arguments() -> argparse.Namespace:
         help="an extra setting for pgcarpool; may be repeated")
     add("--perf", action="store_true", help="profile pgcarpool in one more run of each workload")
     add("--json", action="store_true", help="print every round as JSON; the table goes to standard error")
-    add("--chart", type=Path, metavar="FILE.svg", help="draw the TPS ratios")
+    add("--chart", type=Path, metavar="FILE.svg", help="draw the TPS ratios, or the sweep of --sizing")
     arguments = parser.parse_intermixed_args()
     if arguments.perf and not shutil.which("perf"):
         parser.error("--perf needs perf, from the package linux-perf")
@@ -128,6 +130,12 @@ def main() -> int:
                     return 0
                 if arguments.upgrades:
                     print(upgrades.report(runner))
+                    return 0
+                if arguments.sizing:
+                    findings = sizing.measure(runner, arguments.sizing)
+                    print(sizing.report(findings))
+                    if arguments.chart:
+                        arguments.chart.write_text(sizing_chart.svg(findings), encoding="utf-8")
                     return 0
                 described = conditions(runner)
                 chosen = dict.fromkeys(each for group in arguments.workloads or [WORKLOADS] for each in group)
