@@ -4,7 +4,9 @@ from functools import partial
 
 import pytest
 
+from harness.crowd import BEHIND, ITEMS, places, read_item, sharing_counts, values
 from harness.endpoint import USER
+from harness.takeover import upgrade
 from harness.waiting import repeating, wait_for_value, wait_until
 from harness.wire import query
 
@@ -94,7 +96,7 @@ def test_a_stall_does_not_grow_it_past_the_configured_size(start_adaptive, db):
     assert late.read_until().value == "1"
 
 
-def test_pins_come_on_top_of_the_size(start_adaptive):
+def test_pins_and_the_reserve_come_on_top_of_the_size(start_adaptive):
     pooler = start_adaptive(min_pool_size=4)
     pinned = pooler.clients(8)
     for client in pinned:
@@ -104,3 +106,24 @@ def test_pins_come_on_top_of_the_size(start_adaptive):
         wait_until(lambda: sizing(pooler)["in_force"] == "4", "the pool to shrink")
         pooler.await_pool(sv_active=8 + 4, cl_waiting=LIMIT - 4)
         wait_until(lambda: "would not help" in pooler.row("ADVICE", database=pooler.dbname)["advice"])
+        pooler.reload(reserve_pool_size=2, reserve_pool_timeout=0.001)
+        pooler.await_pool(sv_active=8 + 4 + 2)
+
+
+def test_reads_share_a_shrunken_pool_and_it_survives_a_takeover(start_adaptive, db, cleanup):
+    db.query(ITEMS)
+    pooler = start_adaptive()
+    clients = pooler.clients(LIMIT)
+    shrink(pooler, clients)
+    console = pooler.console()
+
+    def read_items():
+        for number, client in enumerate(clients):
+            client.send(query(read_item(number)))
+        assert values(client.read_until() for client in clients) == places(clients)
+
+    wait_until(lambda: read_items() or sharing_counts(console)[BEHIND] > 0, "a ride")
+    with repeating(read_items):
+        successor = upgrade(cleanup, pooler)
+    read_items()
+    assert sizing(successor)["pool_sizing"] == "adaptive" and len(db.backends()) <= LIMIT
