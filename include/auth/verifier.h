@@ -30,3 +30,5 @@ struct verification {
 
 /* From any thread. Returns false, and will not call back, if too many are waiting already. */
 bool verifier_submit(struct verification *verification);
+/* Whether a thread may be inside PAM or OpenLDAP. */
+bool verifier_is_busy(void);

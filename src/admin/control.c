@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "auth/verifier.h"
 #include "control_takeover.h"
 #include "net/listener.h"
 #include "pidfile.h"
@@ -76,6 +77,9 @@ void control_exit(int status)
     if (control_is_in_charge() && !takeover_has_successor())
         listeners_remove_socket_file();
     pidfile_remove();
+    /* A check cannot be interrupted, and the libraries' destructors would free what it is using. */
+    if (verifier_is_busy())
+        _Exit(status);
     exit(status);
 }
 

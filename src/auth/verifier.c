@@ -127,3 +127,11 @@ bool verifier_submit(struct verification *verification)
     pthread_mutex_unlock(&lock);
     return accepted;
 }
+
+bool verifier_is_busy(void)
+{
+    pthread_mutex_lock(&lock);
+    bool is_busy = !list_empty(&services);
+    pthread_mutex_unlock(&lock);
+    return is_busy;
+}

@@ -33,12 +33,14 @@ def start_with_pam(new_pooler, cleanup):
         services = dict.fromkeys([USER, ADMIN, *PASSWORD_USERS], "pgbouncer") | {"ant": "sshd"}
         accounts = write_file(pooler.directory / "accounts", "".join(
             f"{user}:{password_of(user)}:{service}\n" for user, service in services.items()))
-        matrix = f"{next(Path('/usr/lib').glob('*/pam_wrapper/pam_matrix.so'))} passdb={accounts} verbose"
+        module = next(Path("/usr/lib").glob("*/pam_wrapper/pam_matrix.so"))
+        matrix = f"{module} passdb={accounts} verbose"
         directory = make_directory(cleanup)
         (directory / "pgbouncer").write_text(
             "\n".join([*lines, f"auth required {matrix}", f"account required {matrix}", ""]))
+        # The module stays loaded, as TSan takes a ring that is mapped in its place for the same memory.
         poolers.append(pooler.start(PAM_WRAPPER="1", PAM_WRAPPER_SERVICE_DIR=str(directory),
-                                    **preloading("libpam_wrapper.so")))
+                                    **preloading(f"libpam_wrapper.so {module}")))
         return pooler
 
     return start
