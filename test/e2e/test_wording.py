@@ -1,11 +1,14 @@
 """PgBouncer's texts, which alerts and scripts look for, in errors and in the log."""
 
+import re
+
 import pytest
 
 from harness import wire
 from harness.endpoint import USER
 from harness.logins import with_rules
 from harness.system import write_file
+from harness.waiting import wait_until
 from harness.wire import int32, message, query, startup
 
 LOGIN = startup({"user": USER})
@@ -105,7 +108,7 @@ def test_server_that_vanishes(start_pooler, relay):
 
 
 @pytest.mark.parametrize("command, reason", [
-    ("PAUSE", "pause mode"), ("RECONNECT", "database configuration changed"),
+    ("PAUSE", "pause mode"), ("RECONNECT", "database configuration changed|close_needed"),
     ("SET default_pool_size = 1", "too many servers in the pool"),
 ])
 def test_idle_server_is_closed(start_pooler, command, reason):
@@ -114,7 +117,8 @@ def test_idle_server_is_closed(start_pooler, command, reason):
     assert a.begin() != b.begin()
     a.query("COMMIT"), b.query("COMMIT")
     pooler.admin(command)
-    pooler.await_log(f"closing because: {reason}")
+    # One that is reading the catalog just then counts as released afterwards.
+    wait_until(lambda: re.search(f"closing because: ({reason})", pooler.log), reason)
 
 
 def test_removed_database(pooler):
