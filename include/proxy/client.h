@@ -47,6 +47,10 @@ struct client {
 
     uint32_t discarding; /* the rest of a message that is being dropped */
     uint32_t number;     /* in its worker's roster */
+    uint8_t state;
+    uint8_t worker;
+    uint8_t served_by; /* an index in its cluster */
+    uint8_t mode;      /* the pool_mode at its login */
     uint64_t id;
     uint8_t cancel_key[CANCEL_KEY_SIZE]; /* all zeroes until it is greeted */
     struct client *next_by_key;          /* under the lock of the keys */
@@ -57,10 +61,6 @@ struct client {
     struct address remote;
     struct address local;
     struct sql_dialect dialect;
-    uint8_t state;
-    uint8_t worker;
-    uint8_t served_by;            /* an index in its cluster */
-    uint8_t mode;                 /* the pool_mode at its login */
     unsigned replication : 2;     /* enum replication */
     bool long_key : 1;            /* it speaks protocol 3.2 */
     bool stays : 1;               /* the new process has declined it */
@@ -73,6 +73,9 @@ struct client {
     bool identity_first : 1;      /* its settings need its role's privileges */
     bool has_backend_options : 1; /* startup parameters that only a new backend can take */
 };
+
+/* With malloc's header and its places in three tables, an idle client then stays within 512 bytes. */
+_Static_assert(sizeof(struct client) <= 472, "an idle client would cost too much");
 
 extern struct roster client_rosters[MAX_WORKERS + 1];
 extern _Atomic int client_count;
