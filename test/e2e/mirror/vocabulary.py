@@ -152,7 +152,8 @@ TABLE_READS = [
 ]
 TABLE_WRITES = [
     "INSERT INTO public.cart<me> VALUES (<n>, 'new')", "DELETE FROM public.cart<me> WHERE id = <n>",
-    *["INSERT INTO public.pile<me> VALUES (<n>)"] * 2, "CALL public.chunk<me>(<n>)", "TRUNCATE public.pile<me>",
+    *["INSERT INTO public.pile<me> VALUES (<n>)"] * 2, "CALL public.chunk<me>(<n>)",
+    "TRUNCATE public.pile<me>",
 ]
 
 STARTUP = {
