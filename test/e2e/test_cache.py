@@ -1,12 +1,14 @@
-"""What the result cache gives, to whom, and for how long. A change made directly in the database shows whether
-a reply came from the cache."""
+"""What the result cache gives, to whom, and for how long. A change made directly in the database shows
+whether a reply came from the cache."""
 
+import itertools
 import time
 
 import pytest
 
 from harness import wire
 from harness.cache import HINT, figure, warm
+from harness.crowd import BEHIND, sharing_counts
 from harness.endpoint import OTHER_USERS, SUPERUSER, USER
 from harness.pooler import WATCHER
 from harness.waiting import wait_for_value, wait_until
@@ -78,7 +80,7 @@ def test_hits_leave_the_unnamed_statement_as_the_server_would(one, db, pooler):
         warm(pooler, client, request)
     script = [parse("", "SELECT $1::text") + SYNC, parsed, again, wire.query(READ), again]
     direct, hits = db.connect(), figure(pooler, "hits")
-    assert [client.exchange(request) for request in script] == [direct.exchange(request) for request in script]
+    assert list(map(client.exchange, script)) == list(map(direct.exchange, script))
     assert figure(pooler, "hits") == hits + 2
 
     client.exchange(parse("", TEXT), describe(""), SYNC)
@@ -89,9 +91,11 @@ def test_hits_leave_the_unnamed_statement_as_the_server_would(one, db, pooler):
 def test_tenants_never_see_each_other(db, ledgers, start_pooler):
     first, second = OTHER_USERS[:2]
     db.query(f"""CREATE TABLE secrets (owner text, tenant text);
-                 INSERT INTO secrets SELECT o, t FROM unnest('{{{first},{second}}}'::text[]) o, unnest('{{a,b}}'::text[]) t;
+                 INSERT INTO secrets SELECT o, t
+                     FROM unnest('{{{first},{second}}}'::text[]) o, unnest('{{a,b}}'::text[]) t;
                  ALTER TABLE secrets ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
-                 CREATE POLICY own ON secrets USING (owner = current_user AND tenant = current_setting('app.tenant'))""")
+                 CREATE POLICY own ON secrets
+                     USING (owner = current_user AND tenant = current_setting('app.tenant'))""")
     pooler = start_pooler()
     secrets, ledger = HINT + "SELECT owner || tenant FROM secrets", HINT + "SELECT tag FROM ledger"
     for user in [first, second]:
@@ -164,7 +168,8 @@ UNSTEADY = [
     "n FROM memo FOR SHARE",
 ]
 STEADY = [
-    "to_char(timestamptz '2020-01-01' + interval '1 day', 'YYYY'), date_trunc('day', timestamptz '2020-01-01')",
+    "to_char(timestamptz '2020-01-01' + interval '1 day', 'YYYY')",
+    "date_trunc('day', timestamptz '2020-01-01')",
     "json_agg(m), concat(count(*), 'x'), current_user, current_setting('search_path') FROM memo m",
     "p.age, p.attributes, version FROM people p", "* FROM calm", "doubled(n) FROM memo",
 ]
@@ -194,7 +199,8 @@ def test_what_depends_on_time_chance_or_the_backend_is_never_cached(one, db, sta
     for tail in STEADY:
         warm(pooler, client, f"{HINT}SELECT {tail}")
     requests = [wire.query(f"{HINT}SELECT {tail}") for tail in UNSTEADY]
-    requests += [wire.query(HINT + "EXPLAIN ANALYZE SELECT 1"), wire.statement(HINT + "SELECT $1::date", "now") + SYNC]
+    requests += [wire.query(HINT + "EXPLAIN ANALYZE SELECT 1"),
+                 wire.statement(HINT + "SELECT $1::date", "now") + SYNC]
     for request in requests:
         def is_refused():
             with pooler.connect() as fresh:
@@ -206,9 +212,11 @@ def test_what_depends_on_time_chance_or_the_backend_is_never_cached(one, db, sta
 
 
 def test_errors_and_notices_are_not_kept(one, db, pooler, extended):
-    db.query("CREATE FUNCTION noisy() RETURNS int LANGUAGE plpgsql AS $$BEGIN RAISE NOTICE 'hello'; RETURN 1; END$$")
+    db.query("CREATE FUNCTION noisy() RETURNS int LANGUAGE plpgsql "
+             "AS $$BEGIN RAISE NOTICE 'hello'; RETURN 1; END$$")
     client = pooler.connect()
-    failing, noisy = (wire.ask(HINT + sql, extended) for sql in ["SELECT 6 / (n - 1) FROM memo", READ + ", noisy()"])
+    failing, noisy = (wire.ask(HINT + sql, extended)
+                      for sql in ["SELECT 6 / (n - 1) FROM memo", READ + ", noisy()"])
     client.exchange(failing, noisy, count=2)
     warm(pooler, client, READ)
     for _ in range(3):
@@ -238,7 +246,8 @@ def test_a_bad_hint_gives_a_notice(pooler):
     for hint, detail in [("cache", "needs a ttl"), ("cache ttl=soon", "A duration is"),
                          ("cache ttl=-1", "A duration is"), ("cache ttl=30 ms", "A duration is"),
                          ("cache ttl=1h sw=1", "options are"), ("cash ttl=1h", "is missing"),
-                         ("cache ttl=1h tag=a'b", "up to 8 tags"), ("cache ttl=1h" + " tag=a" * 9, "up to 8 tags")]:
+                         ("cache ttl=1h tag=a'b", "up to 8 tags"),
+                         ("cache ttl=1h" + " tag=a" * 9, "up to 8 tags")]:
         reply = client.query(f"/* pgcarpool: {hint} */ SELECT 1")
         assert reply.value == "1" and detail in reply.only("N")[0].fields["D"]
 
@@ -271,7 +280,8 @@ def test_memory_is_bounded_and_a_scan_evicts_only_itself(one, start_pooler):
 def test_flushing(one, db, start_pooler):
     pooler = start_pooler(rules={"hot": {"pattern": "ruled", "cache_ttl": 3600, "cache_tags": "shop, all"}})
     client = pooler.connect()
-    reads = ["/* pgcarpool: cache ttl=1h tag=user:7 tag=all */ SELECT n FROM memo", "SELECT n ruled FROM memo", READ]
+    reads = ["/* pgcarpool: cache ttl=1h tag=user:7 tag=all */ SELECT n FROM memo",
+             "SELECT n ruled FROM memo", READ]
     for command, flushed in [("FLUSH TAG user:7", [0]), ("flush tag 'shop';", [1]), ("FLUSH TAG all", [0, 1]),
                              ("FLUSH TAG none", []), (f"FLUSH CACHE {db.dbname}", [0, 1, 2]),
                              ("FLUSH CACHE", [0, 1, 2])]:
@@ -282,11 +292,27 @@ def test_flushing(one, db, start_pooler):
         one(2)
         pooler.admin(command)
         assert figure(pooler, "entries") == 3 - len(flushed)
-        assert [client.value(sql) for sql in reads] == ["2" if i in flushed else "1" for i in range(3)], command
+        assert [client.value(sql) for sql in reads] == ["2" if i in flushed else "1" for i in range(3)]
     console, watcher = pooler.console(), pooler.console(WATCHER)
     for command in ["FLUSH", "FLUSH TAG", "FLUSH CACHE nowhere", "FLUSH ALL"]:
         assert console.attempt(command).errors
     assert watcher.attempt("FLUSH CACHE").errors and watcher.query("SHOW CACHE").rows
+
+
+def test_misses_ride(pooler):
+    clients, console, numbers = pooler.clients(16), pooler.console(), itertools.count()
+    warm(pooler, clients[0], HINT + "SELECT 0")
+
+    def has_stored_riders():
+        before = sharing_counts(console)[BEHIND], figure(pooler, "hits")
+        asked = [(client, str(next(numbers) + 1)) for client in clients]
+        for client, number in asked:
+            client.send(wire.query(f"{HINT}SELECT {number}"))
+        assert all(client.read_until().value == number for client, number in asked)
+        assert all(clients[0].value(f"{HINT}SELECT {number}") == number for _, number in asked)
+        return sharing_counts(console)[BEHIND] > before[0] and figure(pooler, "hits") == before[1] + 16
+
+    wait_until(has_stored_riders)
 
 
 def test_session_mode_is_never_served(one, start_pooler):

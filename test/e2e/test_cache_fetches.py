@@ -85,7 +85,7 @@ def test_each_waiter_gets_its_own_error(herd, db, turnstile):
 
 
 def test_a_reply_too_large_to_keep_reaches_every_waiter(herd, turnstile):
-    pooler, fetcher, waiters = herd(3, HINT + "SELECT repeat('x', 50000) FROM turnstile", cache_max_entry_size=60000)
+    pooler, fetcher, waiters = herd(3, HINT + "SELECT repeat('x', 50000) FROM turnstile")
     pooler.admin("SET cache_max_entry_size = 40000")
     turnstile.open()
     assert [len(client.read_until().value) for client in [fetcher, *waiters]] == [50000] * 4
@@ -116,7 +116,8 @@ def test_a_waiter_times_out(herd):
 
 
 def test_a_fetch_that_a_write_overtook_is_neither_joined_nor_kept(herd, db, turnstile):
-    db.query("CREATE FUNCTION pass() RETURNS int LANGUAGE plpgsql AS 'BEGIN PERFORM FROM turnstile; RETURN 0; END'")
+    db.query("CREATE FUNCTION pass() RETURNS int LANGUAGE plpgsql "
+             "AS 'BEGIN PERFORM FROM turnstile; RETURN 0; END'")
     sql = HINT + "SELECT n + pass() FROM memo"
     pooler, fetcher, (early,) = herd(1, sql)
     late = pooler.connect()
@@ -133,7 +134,8 @@ def test_a_fetch_that_a_write_overtook_is_neither_joined_nor_kept(herd, db, turn
 def test_stale_while_revalidate(db, turnstile, start_pooler, prepared):
     pooler = start_pooler(default_pool_size=3)
     client = pooler.connect(options="-c app.factor=10")
-    sql = "/* pgcarpool: cache ttl=1ms swr=1h */ SELECT n * current_setting('app.factor')::int FROM memo, turnstile"
+    sql = ("/* pgcarpool: cache ttl=1ms swr=1h */ "
+           "SELECT n * current_setting('app.factor')::int FROM memo, turnstile")
     client.prepare("read", sql)
 
     def read():
@@ -179,7 +181,8 @@ def test_replicas(cleanup, installation, start_pooler):
 
     def is_cached_from_replica():
         pooler.admin("FLUSH TAG any")
-        return warm(pooler, pooler.connect(), "/* pgcarpool: cache ttl=1h tag=any */" + sql).rows[0][0] != PRIMARY
+        reply = warm(pooler, pooler.connect(), "/* pgcarpool: cache ttl=1h tag=any */" + sql)
+        return reply.rows[0][0] != PRIMARY
 
     wait_until(is_cached_from_replica)
     cluster.replica.pause_replay()

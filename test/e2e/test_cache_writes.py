@@ -1,4 +1,4 @@
-"""A write through the pooler invalidates all that it may affect before it is acknowledged, and little else."""
+"""A write through the pooler invalidates what it may affect before it is acknowledged, and little else."""
 
 import itertools
 
@@ -28,7 +28,8 @@ SCHEMA = """
     CREATE FUNCTION bumping() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM bump(); RETURN NEW; END';
     CREATE TABLE triggered (n int); CREATE TRIGGER t AFTER INSERT ON triggered EXECUTE FUNCTION bumping();
     CREATE TABLE deferred (n int);
-    CREATE CONSTRAINT TRIGGER t AFTER INSERT ON deferred INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION bumping();
+    CREATE CONSTRAINT TRIGGER t AFTER INSERT ON deferred INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION bumping();
     CREATE TABLE ruled (n int); CREATE RULE r AS ON INSERT TO ruled DO ALSO UPDATE memo SET n = n + 1;
     CREATE TABLE parted (n int) PARTITION BY RANGE (n);
     CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (10);
@@ -83,7 +84,8 @@ SWEEPING = [
     ("memo", "SELECT dynamic_bump()"),
     ("memo", f"PREPARE q AS {BUMP}; EXECUTE q"),
     ("lens", "CREATE OR REPLACE VIEW lens AS SELECT n + 1 AS n FROM memo"),
-    ("total() n", "CREATE OR REPLACE FUNCTION total() RETURNS bigint LANGUAGE sql AS 'SELECT sum(n) FROM t1'"),
+    ("total() n",
+     "CREATE OR REPLACE FUNCTION total() RETURNS bigint LANGUAGE sql AS 'SELECT sum(n) FROM t1'"),
     ("total() n", "UPDATE t1 SET n = 5"),
     ("guarded", "ALTER POLICY p ON guarded USING (n = 1)"),
     ("t69", "".join(f"UPDATE t{i} SET n = n + 1;" for i in range(70))),
@@ -217,7 +219,8 @@ def test_privileges_and_prepared_transactions(start_postgres, start_pooler):
     server, guest = start_postgres(max_prepared_transactions=1), OTHER_USERS[0]
     db, elsewhere = server.create_database(), server.create_database()
     pooler = start_pooler(database=db, databases={
-        "elsewhere": {"dbname": elsewhere.dbname}, "session": {"dbname": elsewhere.dbname, "pool_mode": "session"}})
+        "elsewhere": {"dbname": elsewhere.dbname},
+        "session": {"dbname": elsewhere.dbname, "pool_mode": "session"}})
     reader, root = pooler.connect(guest), pooler.connect(SUPERUSER)
     root.query("CREATE TABLE memo AS SELECT 1 AS n", "CREATE ROLE readers", "GRANT SELECT ON memo TO readers")
     far, session = (pooler.connect(SUPERUSER, database=name) for name in ["elsewhere", "session"])
@@ -245,7 +248,7 @@ def test_another_server_has_other_rows(one, db, pooler):
 
 
 def test_no_stale_row_under_concurrent_writers(db, start_pooler):
-    """Each read must show at least what had been acknowledged, or read by anyone in any way, before it was sent."""
+    """A read shows at least what had been acknowledged, or read by anyone in any way, before it was sent."""
     db.query("CREATE TABLE a AS SELECT 0 AS n; CREATE TABLE b AS SELECT 0 AS n;"
              "CREATE VIEW via_a AS TABLE a; CREATE VIEW via_b AS TABLE b")
     pooler = start_pooler(default_pool_size=3)
