@@ -92,7 +92,8 @@ class Runner:
                     extra = {**extra, "shared_pipelining": "off"}
                 http_port = free_port()
                 if setup.watched is not None:
-                    extra = (watchers.everything_on(http_port) if setup.watched else watchers.NOTHING_ON) | extra
+                    monitoring = watchers.everything_on(http_port) if setup.watched else watchers.NOTHING_ON
+                    extra = monitoring | extra
                 if contender is Contender.PGBOUNCER:
                     program, extra = self.pgbouncer, {}
                 endpoint, pid = stack.enter_context(

@@ -215,7 +215,7 @@ WORKLOADS = (
     Workload("rules", "`pgbench -S` past 20 rules, 12 with a pattern; the control has none",
              Setup(rules=RULES), (Target(Measure.TPS, 0.95, Contender.CONTROL),), pgbouncer=Setup(),
              control=Setup()),
-    Workload("monitoring", "`pgbench -S` with all monitoring on and read every second; the control has it off",
+    Workload("monitoring", "`pgbench -S` with all monitoring on, read every second; the control has none",
              Setup(watched=True), (Target(Measure.TPS, 0.97, Contender.CONTROL),),
              control=Setup(watched=False), rival=None),
     Workload("long-orm", "an 8 kB ORM statement", Setup(scripts=sql(ORM_STATEMENT), sampling=1), faster(1)),

@@ -13,10 +13,11 @@ static const struct panel {
     const char *title;
     const char *if_empty; /* NULL hides the panel then */
 } panels[] = {
+    {"ADVICE", "Advice", "There is nothing to judge yet."},
     {"LEAKS", "Leaks"},
     {"HOSTS", "Hosts"},
-    {"HOLDERS", "Who holds connections now", "Nobody holds a server connection."},
     {"STATEMENTS", "Top statements", "No statement has run yet."},
+    {"HOLDERS", "Who holds connections now", "Nobody holds a server connection."},
     {"RULES", "Rules"},
     {"CACHE", "Result cache"},
 };

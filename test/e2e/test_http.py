@@ -70,8 +70,8 @@ def test_paths_and_methods(pooler, web):
 
 def test_one_connection_serves_many_requests(pooler, web):
     with web.open() as connection:
-        connection.sendall(b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\nGET /healthz HTTP/1.1\r\nHost: a\r\n\r\n" * 3
-                           + b"GET /status HTTP/1.0\r\n\r\n")
+        pair = b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\nGET /healthz HTTP/1.1\r\nHost: a\r\n\r\n"
+        connection.sendall(pair * 3 + b"GET /status HTTP/1.0\r\n\r\n")
         assert read_to_end(connection).count(b" 200 OK\r\n") == 7
 
 

@@ -46,14 +46,15 @@ def test_listed_user_needs_the_password_under_every_method(start_pooler, web, au
 def test_rules_see_the_browsers_address(new_pooler, web):
     methods = ["md5", "trust", "trust", "reject", "cert"]
     with_rules(new_pooler(http_listen=web.listen), "local all all trust", f"host all all {LOOPBACK}/32 md5",
-               *(f"host pgbouncer all 127.0.1.{number}/32 {method}" for number, method in enumerate(methods, 1)),
+               *(f"host pgbouncer all 127.0.1.{number}/32 {method}"
+                 for number, method in enumerate(methods, 1)),
                "hostssl all all 127.0.1.6/32 md5", "host other all 127.0.1.7/32 md5").start()
     logins = [*right(WATCHER, ADMIN), (ADMIN, "wrong"), *right(WATCHER) * 4]
     assert admitted(web, *logins) == logins[:2]
 
 
 @pytest.mark.parametrize("sslmode, enters", [("require", True), ("verify-ca", False)])
-def test_loopback_needs_no_tls_but_cannot_do_without_a_certificate(start_pooler, web, cleanup, sslmode, enters):
+def test_loopback_stands_for_tls_but_not_for_a_certificate(start_pooler, web, cleanup, sslmode, enters):
     authority = Authority(cleanup)
     start_pooler(http_listen=web.listen, client_tls_ca_file=authority.ca_file,
                  **authority.issue().for_clients(sslmode))

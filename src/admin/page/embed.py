@@ -1,9 +1,16 @@
-"""Usage: embed.py HEADER FILE...  Writes a C array for each file, named like it: index_html for index.html."""
+"""Usage: embed.py HEADER FILE...
+
+Writes a C array for each file, named like it: index_html for index.html.
+"""
 
 import sys
 from pathlib import Path
 
+
+def array_for(file: Path) -> str:
+    numbers = ",".join(map(str, file.read_bytes()))
+    return f"static const unsigned char {file.name.replace('.', '_')}[] = {{{numbers}}};\n"
+
+
 header, *files = map(Path, sys.argv[1:])
-header.write_text("".join(
-    f"static const unsigned char {file.name.replace('.', '_')}[] = {{{','.join(map(str, file.read_bytes()))}}};\n"
-    for file in files))
+header.write_text("".join(map(array_for, files)))

@@ -10,7 +10,7 @@ const PROSE = /^(advice|reason|last_error|conditions)$/;
 const LABEL = /^(role|state|verdict|finding)$/;
 const IDENTIFIER = /(^|_)(pid|port|id)$/;
 const LEVELS = [
-  ["good", /^(primary|read|fits|active|riding)$/],
+  ["good", /^(primary|read|right size|fits the server|active|riding)$/],
   ["bad", /^(down|refused)$|aborted|exceed|cannot/],
   ["warn", /idle |pinned|too |limit|bottleneck/],
 ];

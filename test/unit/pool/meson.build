@@ -1,4 +1,4 @@
-foreach subject : ['accounts', 'advice', 'sharing', 'sizer', 'stats', 'trust']
+foreach subject : ['accounts', 'advice', 'meter', 'sharing', 'sizer', 'stats', 'trust']
   test('pool_' + subject,
        executable('test_pool_' + subject, 'test_' + subject + '.c', dependencies: [pool, cmocka],
                   c_args: '-Wno-unused-parameter'))
