@@ -218,7 +218,8 @@ static bool take_input(struct client *client)
         idle_join_begin(client);
         return false;
     case CLIENT_ACTIVE:
-        return forward_input(client);
+        /* A login uses servers too, auth_user's among them, but nothing that it sends may reach one. */
+        return client->login == NULL && forward_input(client);
     case CLIENT_TUNNEL:
         return tunnel_from_client(client);
     case CLIENT_CONSOLE:

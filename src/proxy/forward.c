@@ -285,7 +285,9 @@ static enum progress forward_next(struct client *client)
 {
     struct exchange *exchange = client->exchange;
     struct server *server = client->server;
-    if (server->state != SERVER_READY || stream_congested(&server->stream) || roles_cut_if_due(server))
+    /* One that was opened for this client is ready before its login is over, and has had no prelude yet. */
+    if (server->state != SERVER_READY || server->login != NULL || stream_congested(&server->stream) ||
+        roles_cut_if_due(server))
         return BLOCKED;
     if (exchange->streaming > 0)
         return pass_rest(client);

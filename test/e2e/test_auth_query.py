@@ -204,6 +204,22 @@ def test_look_up_waits_for_its_pool(start_looking_up, db):
     assert len(db.backends(f"usename = '{SUPERUSER}'")) == 1
 
 
+def test_input_never_reaches_a_connection_that_is_opened_for_a_look_up(start_looking_up, db, gate):
+    gate.open()
+    pooler = start_looking_up(entry={"connect_query": gate.sql})
+    assert pooler.connect(SUPERUSER, ignore_system_indexes="on").works()  # so the look-up needs a new backend
+    gate.close()
+    client = pooler.open()
+    client.send(wire.startup({"user": USER, "database": pooler.dbname}))
+    gate.await_arrivals()
+    client.send(wire.query("CREATE TABLE too_early ()"))
+    pooler.show("CLIENTS")  # by now it has been read
+    gate.open()
+    reply = client.read_until("EZ")
+    assert db.value("SELECT to_regclass('too_early')") is None
+    assert (reply.kinds, reply.error.sqlstate) == ("RE", "08P01")
+
+
 def test_slow_look_up_ends_with_the_login_timeout(start_looking_up, gate):
     pooler = start_looking_up(auth_query=f"SELECT $1::text, ({gate.sql})", client_login_timeout=0.5)
     assert not pooler.serves(password="through")

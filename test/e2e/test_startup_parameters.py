@@ -81,6 +81,20 @@ def test_spelling_of_startup_parameters(endpoint, parameters, name, value):
     assert [client.setting(name) for client in [a, b, a]] == [value, default, value]
 
 
+def test_a_request_waits_until_its_new_backend_has_its_settings(start_pooler, gate):
+    gate.open()
+    pooler = start_pooler(entry={"connect_query": gate.sql})
+    client = pooler.connect(ignore_system_indexes="on", work_mem="7MB")
+    assert pooler.connect().works()
+    gate.close()
+    client.send(query("SHOW work_mem"))
+    gate.await_arrivals()
+    client.send(query("SHOW work_mem"))
+    pooler.show("CLIENTS")  # by now it has been read
+    gate.open()
+    assert client.read_until(count=2).column == ["7MB", "7MB"]
+
+
 @pytest.mark.parametrize("parameters, sqlstate", [
     ({"options": "-c statement_timeout=soon"}, "22023"), ({"options": "-c no_such_knob=1"}, "42704"),
     ({"no_such_knob": "1"}, "42704"), ({"client_encoding": "klingon"}, "22023"),

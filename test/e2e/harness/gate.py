@@ -13,7 +13,10 @@ class Gate:
     def __init__(self, database):
         self._database, self._key = database, next(_keys)
         self.sql = f"SELECT 'through' FROM pg_advisory_xact_lock_shared({self._key})"
-        database.query(f"SELECT pg_advisory_lock({self._key})")
+        self.close()
+
+    def close(self):
+        self._database.query(f"SELECT pg_advisory_lock({self._key})")
 
     def await_arrivals(self, count=1):
         self._database.await_backends(
