@@ -136,6 +136,7 @@ static void add_pool(struct figures *figures, struct pool *pool)
     pthread_mutex_unlock(&pool->lock);
     figures->clients += (uint64_t)pool->clients;
     figures->size += size;
+    figures->size_in_force += (uint64_t)pool_size_in_force(pool);
     raise_to(&figures->saturation, size > 0 ? held * WHOLE_RATIO / size : 0);
 }
 

@@ -43,6 +43,7 @@ struct figures {
     uint64_t longest_wait;
     uint64_t servers[SERVER_USES];
     uint64_t size;
+    uint64_t size_in_force;
     uint64_t saturation;
     uint64_t leaking;
     struct lane_totals totals;

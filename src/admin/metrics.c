@@ -58,6 +58,7 @@ static const struct metric metrics[] = {
     {"longest_wait_seconds", OF_POOL, AT(longest_wait), "How long the first client in the queue has waited."},
     {"servers", OF_POOL, AT(servers), "Server connections.", "state", use_names},
     {"pool_size", OF_POOL, AT(size), "Most server connections, without the reserve; 0 is no limit."},
+    {"pool_size_in_force", OF_POOL, AT(size_in_force), "The same, or less under pool_sizing = adaptive."},
     {"saturation_ratio", OF_POOL, AT(saturation), "Active and pinned server connections, over the pool's size."},
     {"leaking_clients", OF_POOL, AT(leaking), "Clients that SHOW LEAKS lists."},
     {"queries_total", OF_POOL, AT(totals.stats.of[STAT_QUERIES]), "Queries that were answered."},
