@@ -21,11 +21,11 @@ struct load {
     const char *name;
     double (*curve)(double busy); /* transactions per second */
     int clients;
-    double arrivals;    /* per second; 0 if each client sends again at once */
-    int burst;          /* requests that arrive together, every five seconds */
-    int stuck_below;    /* nothing completes with fewer connections */
+    int burst;       /* requests that arrive together, every five seconds */
+    int stuck_below; /* nothing completes with fewer connections */
+    bool rides;      /* and then waits in a large pool are partly in the clients, where they are not seen */
+    double arrivals; /* per second; 0 if each client sends again at once */
     double pinned_rate; /* of a client that needs none of them */
-    bool rides; /* and then waits in a large pool are partly in the clients, where they are not seen */
     double shared_rate; /* of reads that ride, with 2% less for each busy connection */
 };
 
