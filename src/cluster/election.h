@@ -28,8 +28,8 @@ enum objection {
 
 struct candidate {
     enum finding finding;
-    uint64_t system;   /* these two for a primary or a standby */
-    uint32_t timeline; /* for a standby, it may be too low */
+    uint32_t timeline; /* these two for a primary or a standby, whose timeline may be too low */
+    uint64_t system;
 
     enum host_role role; /* the result */
     enum objection objection;

@@ -4,15 +4,15 @@
 
 #define PRIMARY(timeline)          \
     {                              \
-        FOUND_PRIMARY, 7, timeline \
+        FOUND_PRIMARY, timeline, 7 \
     }
 #define STANDBY(timeline)          \
     {                              \
-        FOUND_STANDBY, 7, timeline \
+        FOUND_STANDBY, timeline, 7 \
     }
 #define STRANGER            \
     {                       \
-        FOUND_PRIMARY, 8, 9 \
+        FOUND_PRIMARY, 9, 8 \
     }
 #define DOWN       \
     {              \
@@ -49,8 +49,8 @@ static void another_system_prevails_only_when_it_has_replaced_every_host(void **
     struct lineage lineage = {0};
     assert_int_equal(ELECT(&lineage, STRANGER, PRIMARY(1), STANDBY(1)), 1);
     assert_int_equal(ELECT(&lineage, STRANGER, DOWN, DOWN), NO_PRIMARY);
-    assert_int_equal(ELECT(&lineage, STRANGER, PRIMARY(1), {FOUND_STANDBY, 8, 9}), 1);
-    assert_int_equal(ELECT(&lineage, STRANGER, {FOUND_STANDBY, 8, 9}, {FOUND_STANDBY, 8, 9}), 0);
+    assert_int_equal(ELECT(&lineage, STRANGER, PRIMARY(1), {FOUND_STANDBY, 9, 8}), 1);
+    assert_int_equal(ELECT(&lineage, STRANGER, {FOUND_STANDBY, 9, 8}, {FOUND_STANDBY, 9, 8}), 0);
 }
 
 static void check_outcome(const struct candidate *candidates, size_t count, int primary)
@@ -82,8 +82,8 @@ static void no_winner_has_a_rival_and_neither_order_nor_repetition_matters(void 
             struct candidate candidates[5], mirrored[5];
             for (size_t i = 0; i < count; i++)
                 mirrored[count - 1 - i] = candidates[i] =
-                    (struct candidate){(enum finding)(FOUND_DOWN + pick(&stream, 4)), 7 + one_in(&stream, 5),
-                                       1 + pick(&stream, 3)};
+                    (struct candidate){(enum finding)(FOUND_DOWN + pick(&stream, 4)), 1 + pick(&stream, 3),
+                                       7 + one_in(&stream, 5)};
             int primary = elect(&lineage, candidates, count);
             check_outcome(candidates, count, primary);
             assert_int_equal(elect(&lineage, candidates, count), primary);

@@ -11,17 +11,17 @@ enum {
 
 /* A census is three steps, and other instances may take any number of theirs in between. */
 struct instance {
-    bool is_running;
     struct share share;
+    struct claim seen[INSTANCES];
+    size_t seen_count;
     enum {
         TO_PUBLISH,
         TO_READ,
         TO_COUNT
     } next;
     int shown;
-    struct claim seen[INSTANCES];
-    size_t seen_count;
     int connections;
+    bool is_running;
 };
 
 static struct instance instances[INSTANCES];
