@@ -125,6 +125,8 @@ def test_error_discards_everything_up_to_sync(endpoint, memo):
 
 
 def test_simple_query_ends_an_exchange_that_has_no_sync(endpoint, memo):
+    if int(endpoint.database.value("SHOW server_version_num")) >= 180000:
+        pytest.skip("from version 18, PostgreSQL does not commit such an exchange")
     a, b = endpoint.clients(2)
     assert a.exchange(statement("INSERT INTO memo VALUES (1)"), query("SELECT 2")).kinds == "12CTDCZ"
     assert b.value("SELECT count(*) FROM memo") == "1"

@@ -76,3 +76,10 @@ def test_late_question_is_answered_while_the_pool_has_other_connections(start_po
     pooler.await_pool(sv_idle=2)
     assert other.works()
     assert buyer.query("SELECT lastval()").value == "1"
+
+
+def test_insert_after_another_clients_is_committed(endpoint, db, extended):
+    db.query("CREATE TABLE numbered (id serial)")
+    for count, client in enumerate(endpoint.clients(2) * 3, 1):
+        assert client.exchange(ask("INSERT INTO numbered DEFAULT VALUES", extended)).statuses == "I"
+        assert db.value("SELECT count(*) FROM numbered") == str(count)
