@@ -27,7 +27,7 @@ enum realm_slot {
 };
 
 uint16_t slot_of_realm(uint32_t realm, enum realm_slot which);
-uint16_t slot_of_table(uint32_t realm, uint32_t table);
+uint16_t slot_of_table(uint32_t realm, uint32_t id);
 uint16_t slot_of_tag(struct bytes tag);
 
 /* A stamp never goes back. */

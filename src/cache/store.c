@@ -15,11 +15,11 @@ enum {
     FIRST_BUCKET_COUNT = 16,
     PROBATION_SHARE = 10,
     MAX_SECOND_CHANCES = 64, /* in one eviction */
-    SWEPT_BUCKETS = 16,      /* of each shard, in one sweep */
+    SWEPT_BUCKETS = 32,      /* of each shard, in one sweep */
     SWEPT_EXCESS = 2 << 20,
     /* What the allocator adds to a block, and an entry's part of the buckets. */
     BLOCK_OVERHEAD = 16,
-    ENTRY_OVERHEAD = BLOCK_OVERHEAD + 32,
+    ENTRY_OVERHEAD = BLOCK_OVERHEAD + 48,
 };
 
 enum queue {
@@ -29,7 +29,6 @@ enum queue {
 };
 
 struct entry {
-    struct entry *next; /* in its bucket */
     uint64_t hash;
     struct list link; /* in its queue, the oldest first */
     struct cache_account *account;
@@ -41,9 +40,12 @@ struct entry {
     char key[];
 };
 
+/* Open addressing, with a part of the hash beside each entry: a miss, and growing, then touch no entry, each
+ * of which would be a wait for memory. At most half of the buckets are in use. */
 struct bucket {
-    struct entry *first;
-    uint64_t lost_hash;
+    struct entry *entry;
+    uint32_t tag;
+    uint32_t lost_tag;
 };
 
 static struct shard {
@@ -88,51 +90,81 @@ static void charge(struct shard *shard, const struct entry *entry, uint64_t chan
 
 /* Entries; the caller holds the lock */
 
-static struct bucket *bucket_of(const struct shard *shard, uint64_t hash)
+static uint32_t tag_of(uint64_t hash)
 {
-    return &shard->buckets[hash / SHARDS & (shard->bucket_count - 1)];
+    return (uint32_t)(hash / SHARDS);
 }
 
-static void put_in_bucket(const struct shard *shard, struct entry *entry)
+/* Positions wrap around. An entry's first choice is that of its tag. */
+static struct bucket *bucket_at(const struct shard *shard, uint32_t position)
 {
-    struct bucket *bucket = bucket_of(shard, entry->hash);
-    entry->next = bucket->first;
-    bucket->first = entry;
+    return &shard->buckets[position & (shard->bucket_count - 1)];
+}
+
+static void put_in_bucket(const struct shard *shard, struct entry *entry, uint32_t tag)
+{
+    uint32_t position = tag;
+    while (bucket_at(shard, position)->entry != NULL)
+        position++;
+    bucket_at(shard, position)->entry = entry;
+    bucket_at(shard, position)->tag = tag;
+}
+
+/* Those behind it move up, unless that would put them before their first choice. */
+static void take_from_bucket(const struct shard *shard, const struct entry *entry)
+{
+    uint32_t gap = tag_of(entry->hash);
+    while (bucket_at(shard, gap)->entry != entry)
+        gap++;
+    for (uint32_t position = gap + 1; bucket_at(shard, position)->entry != NULL; position++) {
+        const struct bucket *later = bucket_at(shard, position);
+        if (((position - later->tag) & (shard->bucket_count - 1)) >= position - gap) {
+            bucket_at(shard, gap)->entry = later->entry;
+            bucket_at(shard, gap)->tag = later->tag;
+            gap = position;
+        }
+    }
+    bucket_at(shard, gap)->entry = NULL;
 }
 
 static void grow(struct shard *shard)
 {
-    free(shard->buckets);
-    shard->bucket_count = shard->bucket_count ? 2 * shard->bucket_count : FIRST_BUCKET_COUNT;
+    struct bucket *old = shard->buckets;
+    size_t old_count = shard->bucket_count;
+    shard->bucket_count = old_count ? 2 * old_count : FIRST_BUCKET_COUNT;
     shard->buckets = xcalloc(shard->bucket_count, sizeof *shard->buckets);
-    for (int queue = 0; queue < QUEUES; queue++) {
-        list_each(link, &shard->queues[queue])
-            put_in_bucket(shard, CONTAINER_OF(link, struct entry, link));
+    for (size_t i = 0; i < old_count; i++) {
+        if (old[i].entry != NULL)
+            put_in_bucket(shard, old[i].entry, old[i].tag);
     }
+    free(old);
 }
 
 static struct entry *find(const struct shard *shard, uint64_t hash, struct bytes key)
 {
-    struct entry *entry = shard->bucket_count ? bucket_of(shard, hash)->first : NULL;
-    while (entry != NULL &&
-           (entry->hash != hash || !bytes_equal((struct bytes){entry->key, entry->key_size}, key)))
-        entry = entry->next;
-    return entry;
+    for (uint32_t position = tag_of(hash); shard->entry_count > 0; position++) {
+        const struct bucket *bucket = bucket_at(shard, position);
+        struct entry *entry = bucket->entry;
+        if (entry == NULL ||
+            (bucket->tag == tag_of(hash) && bytes_equal((struct bytes){entry->key, entry->key_size}, key)))
+            return entry;
+    }
+    return NULL;
 }
 
 static struct entry *add(struct shard *shard, uint64_t hash, const struct cache_question *question)
 {
-    if (shard->entry_count++ == shard->bucket_count)
+    if (2 * shard->entry_count++ == shard->bucket_count)
         grow(shard);
     struct entry *entry = xmalloc(sizeof *entry + question->key.size);
     *entry = (struct entry){
         .hash = hash,
         .account = question->account,
         .key_size = (uint32_t)question->key.size,
-        .queue = bucket_of(shard, hash)->lost_hash == hash ? PROTECTED : PROBATION,
+        .queue = bucket_at(shard, tag_of(hash))->lost_tag == tag_of(hash) ? PROTECTED : PROBATION,
     };
     memcpy(entry->key, question->key.data, question->key.size);
-    put_in_bucket(shard, entry);
+    put_in_bucket(shard, entry, tag_of(hash));
     list_append(&shard->queues[entry->queue], &entry->link);
     charge(shard, entry, cost_of(entry));
     return entry;
@@ -195,10 +227,7 @@ static void remove_entry(struct shard *shard, struct entry *entry)
     drop_result(shard, entry);
     disown_fetch(entry);
     charge(shard, entry, -cost_of(entry));
-    struct entry **link = &bucket_of(shard, entry->hash)->first;
-    while (*link != entry)
-        link = &(*link)->next;
-    *link = entry->next;
+    take_from_bucket(shard, entry);
     list_remove(&entry->link);
     shard->entry_count--;
     free(entry);
@@ -227,7 +256,7 @@ static uint64_t evict_from(struct shard *shard, enum queue queue)
     uint64_t freed = entry ? cost_of(entry) : 0;
     if (entry != NULL) {
         if (queue == PROBATION)
-            bucket_of(shard, entry->hash)->lost_hash = entry->hash;
+            bucket_at(shard, tag_of(entry->hash))->lost_tag = tag_of(entry->hash);
         entry->account->evictions++;
         remove_entry(shard, entry);
     }
@@ -363,19 +392,19 @@ bool cache_settle(struct cache_result *fetch, const struct cache_settlement *set
 
 /* Sweeping */
 
-/* Returns where to go on, or 0 after the last bucket. An entry that is moved as the shard grows never goes to
- * an earlier bucket. */
+/* Returns where to go on, or 0 after the last bucket. */
 static size_t sweep_buckets(struct shard *shard, size_t index, uint64_t now)
 {
     pthread_mutex_lock(&shard->lock);
-    for (size_t end = index + SWEPT_BUCKETS; index < end && index < shard->bucket_count; index++) {
-        for (struct entry *entry = shard->buckets[index].first, *next; entry != NULL; entry = next) {
-            next = entry->next;
-            if (entry->result != NULL && !is_alive(entry->result, now))
-                drop_result(shard, entry);
-            if (entry->result == NULL && entry->fetch == NULL)
-                remove_entry(shard, entry);
-        }
+    for (size_t end = index + SWEPT_BUCKETS; index < end && index < shard->bucket_count;) {
+        struct entry *entry = shard->buckets[index].entry;
+        if (entry != NULL && entry->result != NULL && !is_alive(entry->result, now))
+            drop_result(shard, entry);
+        /* Another may move up into its bucket. */
+        if (entry != NULL && entry->result == NULL && entry->fetch == NULL)
+            remove_entry(shard, entry);
+        else
+            index++;
     }
     index = index < shard->bucket_count ? index : 0;
     pthread_mutex_unlock(&shard->lock);

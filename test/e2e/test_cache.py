@@ -315,6 +315,17 @@ def test_misses_ride(pooler):
     wait_until(has_stored_riders)
 
 
+def test_metrics_and_the_page_have_the_consoles_figures(one, start_pooler, web):
+    pooler = start_pooler(http_listen=web.listen)
+    client = pooler.connect()
+    warm(pooler, client, READ)
+    client.query(READ, HINT + "SELECT now()")
+    metrics = web.metrics()
+    for name in ["hits_total", "misses_total", "uncacheable_total", "entries", "bytes"]:
+        assert metrics.sum("cache_" + name) == figure(pooler, name.removesuffix("_total")) > 0
+    assert "hit_percent" in web.get("/panels", authorization=web.log_in())
+
+
 def test_session_mode_is_never_served(one, start_pooler):
     pooler = start_pooler(users={USER: {"pool_mode": "session"}})
     warm(pooler, pooler.connect(SUPERUSER), READ)
