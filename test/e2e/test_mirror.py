@@ -54,7 +54,8 @@ def play_all(endpoint, user, dialogues, expected):
 def test_mirror(start_endpoint, db, reference, features, seed):
     shares = "reads" in FEATURE_SETS[features]
     clients, episodes = (range(1, 17), 20) if shares else (range(1, 5), 80)
-    dialogues = [Generator(seed, me, FEATURE_SETS[features]).dialogue(episodes) for me in clients]
+    version = int(db.value("SHOW server_version_num"))
+    dialogues = [Generator(seed, me, FEATURE_SETS[features], version).dialogue(episodes) for me in clients]
     user = SUPERUSER if seed % 3 == 2 else USER
     settings = {"default_pool_size": 2 - seed % 2, "max_prepared_statements": 2 if seed % 4 >= 2 else 200,
                 "pool_mode": "transaction" if seed % 7 else "session"}

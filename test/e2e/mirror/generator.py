@@ -32,13 +32,15 @@ class Dialogue:
 class Generator:
     """A dialogue is a run of episodes. An episode is a list of steps, and leaves no exchange unfinished."""
 
-    def __init__(self, seed, me, features):
+    def __init__(self, seed, me, features, server_version):
         self.rng, self.me, self.features = random.Random(f"{seed} {me} {features}"), me, features
         self.arity = {}  # statement name -> number of values in its last Parse, which may have failed
         # Episodes that leave the transaction block, if there is one, open.
         self.anywhere = [self.simple] * 4 + [self.batch] * 4 + [
-            self.several_statements, self.several_statements, self.portal, self.copy_in, self.function_call,
-            self.query_before_sync]
+            self.several_statements, self.several_statements, self.portal, self.copy_in, self.function_call]
+        # Version 18 itself answers the request after this one with an internal error.
+        if server_version < 180000:
+            self.anywhere += [self.query_before_sync]
         if "prepared" in features:
             self.anywhere += [self.named_statements] * 8
         # Episodes that start and end outside a transaction block.
