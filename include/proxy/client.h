@@ -70,6 +70,7 @@ struct client {
     bool said_goodbye : 1;        /* by Terminate */
     bool cancel_pending : 1;      /* for input that no server has yet */
     bool reads_sequences : 1;     /* it has called lastval() or currval() */
+    bool has_unseen_write : 1;    /* that `served_at` leaves out, as its database is eventually consistent */
     bool identity_first : 1;      /* its settings need its role's privileges */
     bool has_backend_options : 1; /* startup parameters that only a new backend can take */
 };

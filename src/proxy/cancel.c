@@ -7,6 +7,7 @@
 #include "login.h"
 #include "net/tls.h"
 #include "ride.h"
+#include "route.h"
 #include "transfer.h"
 #include "wire/writer.h"
 
@@ -125,6 +126,11 @@ static const char *cancel_locally(struct client *client)
         if (client->state == CLIENT_RIDING)
             ride_leave(client);
         idle_fail_request(client, &canceled_by_user);
+        client_proceed(client);
+        return cancel_outcome(DELIVERED);
+    }
+    if (client_awaits_replica(client)) {
+        client->exchange->cancel_sent = true;
         client_proceed(client);
         return cancel_outcome(DELIVERED);
     }

@@ -53,6 +53,7 @@ struct exchange {
         struct list link;     /* in its worker's waiting room */
         struct pool *loaded;  /* whose load it counts in */
         uint64_t fresh_as_of; /* what a replica has to be, for its level of consistency */
+        uint64_t covers;      /* the input that had come by then */
         uint64_t deadline;    /* of the wait; 0 if none has begun for this request */
         uint64_t patience;
         uint8_t consistency;
@@ -110,6 +111,7 @@ struct exchange {
     uint32_t expected; /* and what they do as far as is known, which is enough to tune by */
     bool undone;       /* an error or a rollback may have undone something */
     bool has_reset;
+    bool has_read;      /* by a statement that does nothing else */
     bool aborted;       /* as of the last reply */
     bool borrows_rows;  /* it parses an EXECUTE or FETCH, whose rows depend on the client's other objects */
     bool channels_lent; /* its server listens to its channels */

@@ -324,6 +324,11 @@ static enum progress forward_next(struct client *client)
         return NEEDS_INPUT;
     if (server_is_replica(server) && !exchange->is_examined)
         return retry_examine_next(client) ? MOVED_ON : BLOCKED;
+    if (server_is_replica(server) && retry_is_latecomer(client, &message)) {
+        if (server->replies.count > 0)
+            return forward_after_replies(client);
+        return retry_await_replica(client) ? MOVED_ON : BLOCKED;
+    }
     /* What cannot be kept for a second attempt waits until none can be needed. */
     if (server->prelude_left > 0 && (!message_complete(&message) || exchange->retained > MAX_RETAINED))
         return forward_after_replies(client);

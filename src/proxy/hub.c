@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "errand.h"
-#include "route.h"
 #include "session/readback.h"
 #include "subscriptions.h"
 
@@ -114,9 +113,6 @@ void hub_notified(struct hub *hub, const struct message *notification)
     const char *name = reader_cstring(&reader);
     struct channel *channel;
     HASH_FIND_STR(hub->channels, name, channel);
-    /* It tells of a commit, wherever that was made. */
-    if (registry.has_clusters)
-        route_note_write(hub->pool->key.database);
     struct mailing mailing = {0};
     for (struct listening *each = channel ? channel->members : NULL; each != NULL; each = each->hh.next)
         mailing_add(&mailing, each->member->address);

@@ -227,6 +227,7 @@ bool note_statement(struct client *client, struct bytes text, const struct sql_s
         exchange->effects |= SQL_WRITES | SQL_OPAQUE;
     exchange->effects |= expected;
     exchange->expected |= expected;
+    exchange->has_read |= sql_is_read(expected);
     exchange->batch_may_end |= (expected & SQL_CONTROLS_TRANSACTION) != 0;
     if ((expected & SQL_SETS_ANY) || (!judgement.trusted && (exchange->effects & SQL_SETS_ANY))) {
         readback_guess_from(&exchange->readback, text, true);

@@ -15,6 +15,7 @@
 #include "retry.h"
 #include "ride.h"
 #include "roles.h"
+#include "route.h"
 #include "subscriptions.h"
 
 /* Longer messages for a client pass through unread. */
@@ -99,6 +100,9 @@ static bool take_unasked(struct server *server, const struct message *message)
         relay_note_parameter(server, message_body(message));
         return false;
     }
+    /* It tells of a commit, wherever that was made. */
+    if (message->type == 'A' && registry.has_clusters)
+        route_note_write(server_pool(server)->key.database);
     if (message->type == 'A' && server->hub != NULL)
         hub_notified(server->hub, message);
     if (message->type == 'A')

@@ -14,10 +14,19 @@ enum {
     MAX_HELD_REPLY = 32 * 1024,
 };
 
-/* Or may. What names nothing, like COMMIT or SET, reads nothing. */
-static bool takes_snapshot(const struct request *request)
+/* What names nothing, like COMMIT or SET, reads nothing. */
+#define TAKES_SNAPSHOT (SQL_NEEDS_CATALOG | SQL_HAS_COMMANDS | SQL_OPAQUE)
+
+/* Even SELECT 1 takes the one that a transaction then keeps. */
+static bool may_take_snapshot(uint32_t effects)
 {
-    return request->size == 0 || (request->after_begin & (SQL_NEEDS_CATALOG | SQL_HAS_COMMANDS | SQL_OPAQUE));
+    return (effects & TAKES_SNAPSHOT) || sql_is_read(effects);
+}
+
+static bool needs_freshness(const struct request *request)
+{
+    return request->size == 0 || (request->after_begin & TAKES_SNAPSHOT) ||
+           (request->statements > 0 && may_take_snapshot(request->after_begin));
 }
 
 /* A transaction can start again on the primary, unseen but for now(), while each statement has had a snapshot
@@ -32,8 +41,9 @@ static void note_if_rooted(struct server *server)
     bool keeps_snapshot = isolation != 0  ? isolation == SQL_MODE_REPEATABLE_READ
                           : level != NULL ? strncmp(level, "read ", strlen("read ")) != 0
                                           : !server->reads_committed;
-    bool is_only_begin = exchange->query_started_at == 0 || (request->begins && request->statements == 1);
-    exchange->has_snapshot |= !is_only_begin && keeps_snapshot && takes_snapshot(request) &&
+    bool is_only_begin = exchange->query_started_at == 0 ||
+                         (request->begins && request->statements == 1 && request->size != 0);
+    exchange->has_snapshot |= keeps_snapshot && (request->after_begin & TAKES_SNAPSHOT) &&
                               !(request->after_begin & SQL_CONTROLS_TRANSACTION);
     exchange->is_rooted |= !is_only_begin && (keeps_snapshot || request->size == 0 || request->has_portal ||
                                               !sql_is_read(request->after_begin));
@@ -46,7 +56,8 @@ void retry_prepare(struct server *server)
     const struct request *request = &exchange->request;
     if (cluster_of(client_database(client)) == NULL)
         return;
-    bool is_lone_read = exchange->begin == BEGIN_NONE && sql_is_read(request->expected);
+    bool is_lone_read =
+        exchange->begin == BEGIN_NONE && sql_is_read(request->expected | request->after_begin);
     exchange->is_tentative = request->size != 0 && request->size <= MAX_TENTATIVE_REQUEST &&
                              server->pins == 0 && !server->in_session && exchange->attempts < MAX_ATTEMPTS &&
                              !exchange->is_rooted && (server_is_replica(server) || is_lone_read);
@@ -70,6 +81,11 @@ static void start_over(struct client *client)
     struct exchange *exchange = client->exchange;
     exchange_rewind(exchange);
     exchange->begin = exchange->is_inside ? BEGIN_DEFERRED : BEGIN_NONE;
+    /* Its time on a server must not count against query_wait_timeout. */
+    exchange->waiter.since = worker_now();
+    /* The transaction may yet go to another replica, or end on none. */
+    if (exchange->is_inside)
+        route_note_read(client);
     client->state = CLIENT_IDLE;
 }
 
@@ -142,14 +158,20 @@ bool retry_is_possible(const struct server *server)
 {
     const struct client *client = server->client;
     struct exchange *exchange = client->exchange;
-    bool idles_on_replica = client->state == CLIENT_ACTIVE && server_is_replica(server) &&
-                            !exchange->is_rooted && server->replies.status == 'T' &&
-                            replies_settled(&server->replies);
-    if (idles_on_replica) {
+    if (client->state != CLIENT_ACTIVE || !server_is_replica(server) || exchange->is_rooted)
+        return exchange != NULL && exchange->is_tentative;
+    if (server->login != NULL) {
+        exchange->is_inside = exchange->begin == BEGIN_DEFERRED;
+        return true;
+    }
+    /* Any other request of unknown size would have rooted it. */
+    bool has_only_begun = exchange->request.size == 0;
+    bool idles = has_only_begun || (server->replies.status == 'T' && replies_settled(&server->replies));
+    if (idles) {
         exchange->is_inside = true;
         exchange->request = (struct request){0};
     }
-    return idles_on_replica || (exchange != NULL && exchange->is_tentative);
+    return idles || exchange->is_tentative;
 }
 
 bool retry_after_loss(struct client *client, const struct error *error)
@@ -161,10 +183,16 @@ bool retry_after_loss(struct client *client, const struct error *error)
     start_over(client);
     exchange->attempts++;
     exchange->may_have_run |= pool->replica == NULL;
-    exchange->loss = error_copy(error);
     exchange->lost_at = clock_read();
     if (pool->host != NULL)
         cluster_verify(pool->key.database->cluster, pool->host);
+    /* Neither a conflict with recovery nor a connection that ends without a word is an administrator's doing.
+     */
+    if (pool->replica != NULL && (strncmp(error->code, "40", 2) == 0 || error->body.size == 0)) {
+        route_to_primary(client);
+        return true;
+    }
+    exchange->loss = error_copy(error);
     route_await_verdict(client);
     return true;
 }
@@ -174,9 +202,9 @@ bool retry_judge(struct client *client, bool is_overdue)
 {
     struct exchange *exchange = client->exchange;
     const struct pool *pool = client->lane->pool;
-    bool is_conflict = strncmp(exchange->loss->code, "40", 2) == 0;
+    /* After a reload with other hosts, nobody is asking any longer. */
     bool is_hosts_fault = pool->host == NULL || pool->cut_at >= exchange->started_at ||
-                          (pool->replica != NULL && (is_conflict || exchange->loss->body.size == 0));
+                          pool->key.database->reclustered_at >= exchange->lost_at;
     if (!is_hosts_fault && !is_overdue && pool->host->verified_at < exchange->lost_at)
         return false;
     struct error *loss = exchange->loss;
@@ -218,13 +246,27 @@ static void move_to_primary(struct client *client)
     route_to_primary(client);
 }
 
-bool retry_examine_next(struct client *client)
+bool retry_await_replica(struct client *client)
 {
     static const struct error lagging = {
         .code = SQLSTATE_SERIALIZATION_FAILURE,
         .message = "the replica of this read-only transaction has fallen behind",
         .hint = "Retry the transaction.",
     };
+    struct exchange *exchange = client->exchange;
+    enum freshness freshness = route_await_freshness(client, !exchange->is_rooted);
+    if (freshness != STALE)
+        return freshness == FRESH;
+    if (!exchange->is_rooted && !exchange->cancel_sent) {
+        move_to_primary(client);
+        return false;
+    }
+    exchange->refusal = exchange->cancel_sent ? &canceled_by_user : &lagging;
+    return true;
+}
+
+bool retry_examine_next(struct client *client)
+{
     struct exchange *exchange = client->exchange;
     const struct request *request = &exchange->request;
     if (exchange->query_started_at == 0)
@@ -234,26 +276,39 @@ bool retry_examine_next(struct client *client)
     /* It may end the transaction and start another. */
     exchange->has_snapshot &= !(request->expected & SQL_CONTROLS_TRANSACTION);
 
-    bool may_move = !exchange->is_rooted;
-    enum freshness freshness = FRESH;
-    if ((may_move && needs_primary(request)) ||
-        ((needs_primary(request) || takes_snapshot(request)) && is_about_to_end(client))) {
+    if ((!exchange->is_rooted && needs_primary(request)) ||
+        ((needs_primary(request) || needs_freshness(request)) && is_about_to_end(client))) {
         move_to_primary(client);
         return false;
     }
-    if (takes_snapshot(request) && !exchange->has_snapshot && client->server->replies.status == 'T')
-        freshness = route_await_freshness(client, may_move);
-    if (freshness == CATCHING_UP && !exchange->cancel_sent)
+    if (needs_freshness(request) && !exchange->has_snapshot && client->server->replies.status == 'T' &&
+        !retry_await_replica(client))
         return false;
-    if (freshness == STALE && may_move) {
-        move_to_primary(client);
-        return false;
-    }
-    if (freshness != FRESH)
-        exchange->refusal = freshness == STALE ? &lagging : &canceled_by_user;
+    /* It may have waited, and then have turned out not to need to. */
+    route_stop_waiting(client);
     exchange->route.deadline = 0;
     retry_prepare(client->server);
     return true;
+}
+
+static uint32_t effects_of(struct client *client, struct bytes text)
+{
+    struct sql_shape shape = sql_scan(text, client->dialect);
+    return judge(client, text, &shape).expected;
+}
+
+bool retry_is_latecomer(struct client *client, const struct message *message)
+{
+    const struct exchange *exchange = client->exchange;
+    if (exchange->request.size != 0 || exchange->has_snapshot || client->server->replies.status == 'E')
+        return false;
+    if (client_awaits_replica(client))
+        return true;
+    if (client->request_at <= exchange->route.covers)
+        return false;
+    struct bytes text = message_statement(client, message);
+    return text.size > 0 ? !message_complete(message) || may_take_snapshot(effects_of(client, text))
+                         : message->type == 'F';
 }
 
 const struct error *retry_screen(struct client *client, const struct message *message)
@@ -267,8 +322,7 @@ const struct error *retry_screen(struct client *client, const struct message *me
     struct bytes text = message->type != 'P' ? message_statement(client, message) : bytes_of("");
     if (text.size == 0 || !message_complete(message))
         return NULL;
-    struct sql_shape shape = sql_scan(text, client->dialect);
-    uint32_t effects = judge(client, text, &shape).expected, lock = SQL_PRIMARY_ONLY | SQL_WRITES;
+    uint32_t effects = effects_of(client, text), lock = SQL_PRIMARY_ONLY | SQL_WRITES;
     bool is_known = !(effects & SQL_OPAQUE);
     return is_known && ((effects & (SQL_ADVISORY_LOCKS | SQL_HELD_CURSORS)) || (effects & lock) == lock)
                ? &out_of_place

@@ -22,5 +22,10 @@ bool retry_judge(struct client *client, bool is_overdue);
  * has left for the primary.
  */
 bool retry_examine_next(struct client *client);
+/* Whether a statement has come after the rest of its request, and so may have to see later writes. */
+bool retry_is_latecomer(struct client *client, const struct message *message);
+/* With no reply due. Returns false if the next statement waits for the replica, or has left for the primary.
+ */
+bool retry_await_replica(struct client *client);
 /* The error for a message that a replica would accept, but where it would not have its effect; or NULL. */
 const struct error *retry_screen(struct client *client, const struct message *message);

@@ -59,17 +59,30 @@ void route_note_commit(const struct server *server)
         route_note_write(server_pool(server)->key.database);
 }
 
+void route_note_read(struct client *client)
+{
+    client->served_at = clock_read() + 1;
+    client->served_by = NO_HOST;
+}
+
 void route_note_end(struct client *client)
 {
     const struct pool *pool = client->lane->pool;
     const struct database *database = pool->key.database;
     const struct cluster *cluster = cluster_of(database);
-    bool is_write = pool->replica == NULL && (client->exchange->expected & SQL_WRITES);
-    if (cluster == NULL || (is_write && database->routing.read_consistency == CONSISTENCY_EVENTUAL))
+    const struct exchange *exchange = client->exchange;
+    if (cluster == NULL)
         return;
-    client->served_at = clock_read() + 1;
-    client->served_by =
-        pool->replica != NULL && pool->host != NULL ? (uint8_t)(pool->host - cluster->hosts) : NO_HOST;
+    bool only_wrote = pool->replica == NULL && (exchange->expected & SQL_WRITES) && !exchange->has_read;
+    if (only_wrote && database->routing.read_consistency == CONSISTENCY_EVENTUAL) {
+        client->has_unseen_write = true;
+        return;
+    }
+    route_note_read(client);
+    if (pool->replica == NULL)
+        client->has_unseen_write = false;
+    else if (pool->host != NULL)
+        client->served_by = (uint8_t)(pool->host - cluster->hosts);
 }
 
 void route_note_seen(struct client *client, uint64_t as_of)
@@ -91,6 +104,18 @@ static uint64_t writes_to_see(const struct database *database, enum read_consist
     if (registry.is_leasing || registry.has_predecessor)
         return clock_read() + 1;
     return MAX(registry.alone_since, written_at[database->target_hash % WRITE_SLOTS]);
+}
+
+static void set_needed_freshness(struct client *client)
+{
+    struct route *route = &client->exchange->route;
+    route->fresh_as_of = writes_to_see(client_database(client), route->consistency);
+    route->covers = client->request_at;
+    /* A rule may ask for more than the database does. */
+    if (client->has_unseen_write && route->consistency != CONSISTENCY_EVENTUAL) {
+        client->has_unseen_write = false;
+        route_note_read(client);
+    }
 }
 
 /* Choosing */
@@ -248,17 +273,17 @@ enum freshness route_await_freshness(struct client *client, bool may_move)
     const struct pool *pool = client->lane->pool;
     const struct database *database = pool->key.database;
     if (route->deadline == 0) {
-        route->fresh_as_of = writes_to_see(database, route->consistency);
+        set_needed_freshness(client);
         begin_waiting(client, may_move ? patience_with_replicas(client) : CATCH_UP_PATIENCE);
     }
-    if (pool->host != NULL && pool->host->fresh_as_of >= route->fresh_as_of) {
+    const struct host *host = pool->host;
+    bool is_fresh = host != NULL && (host->fresh_as_of >= route->fresh_as_of || host->role == HOST_PRIMARY);
+    if (is_fresh || host == NULL || client->exchange->cancel_sent || worker_now() >= route->deadline ||
+        (may_move && host->catch_up_time > route->patience)) {
         route->deadline = 0;
         list_remove(&route->link);
-        return FRESH;
+        return is_fresh ? FRESH : STALE;
     }
-    if (pool->host == NULL || worker_now() >= route->deadline ||
-        (may_move && pool->host->catch_up_time > route->patience))
-        return STALE;
     wait_in_room(client);
     cluster_hurry(database->cluster);
     return CATCHING_UP;
@@ -430,7 +455,7 @@ bool route_request(struct client *client)
     }
     bool has_own_level = rule != NULL && rule->has.read_consistency;
     exchange->route.consistency = has_own_level ? rule->read_consistency : database->routing.read_consistency;
-    exchange->route.fresh_as_of = writes_to_see(database, exchange->route.consistency);
+    set_needed_freshness(client);
     exchange->route.named_host =
         rule != NULL && rule->target == TARGET_HOST ? index_of_host(database->cluster, rule) : NO_HOST;
     begin_waiting(client, patience_with_replicas(client));

@@ -19,6 +19,13 @@ static inline bool server_is_replica(const struct server *server)
     return server_pool(server)->replica != NULL;
 }
 
+/* In a transaction, with a statement that is still unsent. */
+static inline bool client_awaits_replica(const struct client *client)
+{
+    return client->state == CLIENT_ACTIVE && server_is_replica(client->server) &&
+           client->exchange->route.deadline != 0;
+}
+
 /* NULL unless the database follows the roles of its hosts. */
 static inline struct cluster *cluster_of(const struct database *database)
 {
@@ -43,7 +50,8 @@ enum freshness {
     STALE,
 };
 
-/* For a further statement of a transaction on a replica. One that `may_move` does not wait long. */
+/* For a further statement of a transaction on a replica. One that `may_move` does not wait long, and one that
+ * has been canceled not at all. */
 enum freshness route_await_freshness(struct client *client, bool may_move);
 /* It waits until the monitor has asked its host again, and then retry_judge decides. */
 void route_await_verdict(struct client *client);
@@ -58,5 +66,7 @@ void route_note_commit(const struct server *server);
 void route_note_write(const struct database *database);
 /* The client has been given what may be as new as that, by no server. */
 void route_note_seen(struct client *client, uint64_t as_of);
+/* The client may have seen all that there is by now, so only a replica that has as much may serve it. */
+void route_note_read(struct client *client);
 /* The client's transaction is over. */
 void route_note_end(struct client *client);

@@ -29,7 +29,11 @@ void server_login_fail(struct server *server, const char *reason, const struct e
         return;
     /* A connection opened for one client says nothing about the others. */
     if (server->client != NULL) {
-        server_fail(server, error);
+        /* A replica's refusal is not the client's to hear, as the primary can serve it. */
+        if (server_is_replica(server))
+            server_close(server, reason);
+        else
+            server_fail(server, error);
         return;
     }
     if (!seat_is_obsolete(&server->seat))

@@ -12,6 +12,7 @@
 #include "proxy/holders.h"
 #include "ride.h"
 #include "roles.h"
+#include "route.h"
 #include "server_login.h"
 #include "upkeep.h"
 #include "wire/writer.h"
@@ -220,6 +221,9 @@ static void begin_round(uint64_t now)
         hubs_sweep(now);
     if (worker_index == 0 && writes_are_tracked)
         caching_sweep(now);
+    /* A cluster that a reload has removed wakes nobody. */
+    if (sweep.configurations_seen != registry.configurations)
+        route_wake_all();
     /* Idle clients cost nothing unless a timeout or a reload concerns them. */
     sweep.clients_due = registry.has_idle_timeouts || sweep.configurations_seen != registry.configurations;
     sweep.configurations_seen = registry.configurations;

@@ -6,10 +6,13 @@ import signal
 import psycopg
 import pytest
 
+from harness.certificates import Authority
 from harness.cluster import Cluster
-from harness.routing import NODE, PRIMARY, WHERE, await_roles, offload, sleep_on
+from harness.endpoint import USER
+from harness.routing import NODE, PRIMARY, WHERE, await_roles, begin_on_replica, offload, sleep_on
+from harness.system import LOOPBACK
 from harness.waiting import repeating, wait_until
-from harness.wire import ServerError, ask, message, query
+from harness.wire import ServerError, ask, function_call, message, query
 
 
 @pytest.fixture
@@ -141,6 +144,62 @@ def test_a_read_in_flight_is_sent_again_and_a_write_is_not(start_router, cluster
     reader.query("INSERT INTO memo VALUES (2)")
     assert writer.fatal().sqlstate[:2] in ("57", "08")
     assert cluster.on(cluster.replica).query("SELECT n FROM memo").column == ["2"]
+
+
+def test_a_function_call_in_flight_is_not_sent_again(start_router, cluster):
+    cluster.renew(f"CREATE FUNCTION nap() RETURNS text LANGUAGE sql AS $${sleep_on(PRIMARY)}$$")
+    client = start_router(cluster).connect()
+    client.send(function_call(int(cluster.database.value("SELECT 'nap'::regproc::oid"))))
+    cluster.database.await_sleeper()
+    cluster.primary.stop(signal.SIGINT)
+    cluster.replica.promote()
+    assert client.read_until("EZ").sqlstates in (["57P01"], ["08006"])
+
+
+def test_a_begin_that_is_lost_with_its_replica_goes_to_the_primary(start_router, start_cluster):
+    cluster = start_cluster(relayed=True)
+    router = start_router(cluster, read_routing="replicas", read_consistency="eventual")
+    client = router.connect()
+    offload(client)
+    cluster.replica.black_hole()
+    client.query("BEGIN READ ONLY")
+    await_roles(router, "primary", "down")
+    reply = client.query(WHERE)
+    assert (reply.value, reply.statuses) == (PRIMARY, "T")
+
+
+def test_a_read_outlives_its_connection_to_a_replica(start_router, start_cluster):
+    cluster = start_cluster(relayed=True)
+    client = start_router(cluster, read_routing="replicas").connect()
+    begin_on_replica(client)
+    client.send(query(sleep_on("node1")))
+    cluster.on(cluster.replica).await_sleeper()
+    cluster.replica.relay.cut()
+    assert client.read_until().value == PRIMARY
+
+
+def test_each_host_is_reached_over_verified_tls(start_router, start_cluster, cleanup):
+    ca = Authority(cleanup)
+    cluster = start_cluster(**ca.issue("db", LOOPBACK).for_postgres())
+    tls = {"server_tls_sslmode": "verify-full", "server_tls_ca_file": ca.ca_file}
+    client = start_router(cluster, tls, read_routing="replicas").connect()
+    encrypted = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
+    assert client.value(encrypted) == "t"
+    offload(client)
+    sql = f"SELECT bool_and(ssl) FROM pg_stat_ssl NATURAL JOIN pg_stat_activity WHERE usename = '{USER}'"
+    assert cluster.replica.admin.value(sql) == "t"
+
+
+def test_a_transaction_goes_on_when_its_replica_is_promoted(start_router, cluster):
+    router = start_router(cluster, read_routing="replicas")
+    reader, writer = router.clients(2)
+    begin_on_replica(reader)
+    reader.query("SAVEPOINT p")
+    cluster.primary.stop(signal.SIGINT)
+    cluster.replica.promote()
+    await_roles(router, "down", "primary")
+    writer.query("INSERT INTO memo VALUES (1)")
+    assert reader.query("SELECT n FROM memo").column == ["1"]
 
 
 def test_a_shutdown_right_behind_the_last_reply_costs_the_client_nothing(start_pooler, relay):

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 import pytest
 
 from harness.cluster import Cluster
-from harness.routing import NODE, PRIMARY, offload
+from harness.routing import NODE, PRIMARY, begin_on_replica, offload
 from harness.waiting import in_parallel, wait_until
-from harness.wire import COPY_DONE, copy_data, query
+from harness.wire import COPY_DONE, FLUSH, SYNC, bind, copy_data, execute, parse, query, statement
 
 READ = f"SELECT {NODE}, n FROM tally WHERE id = 0"
 BUMP = "UPDATE tally SET n = n + 1 WHERE id = 0"
@@ -100,6 +100,97 @@ def test_a_listener_sees_the_write_that_it_was_told_of(start_router, cluster, sh
     shop.query(f"{BUMP}; NOTIFY bell")
     listener.await_notifications(1)
     assert read(listener) == (PRIMARY, 1)
+
+
+def test_a_write_that_a_session_was_told_of_is_seen(start_router, cluster, shop):
+    router = start_router()
+    router.reload(databases={"plain": {"pool_mode": "session"}})
+    listener = router.connect(database="plain")
+    listener.query("LISTEN bell")
+    (reader,) = readers(router, 1)
+    cluster.replica.pause_replay()
+    shop.query(f"{BUMP}; NOTIFY bell")
+    listener.await_notifications(1)
+    assert read(reader) == (PRIMARY, 1)
+
+
+@pytest.mark.parametrize("before, until, after", [
+    ([parse("r", READ), FLUSH], "1", [bind("r"), execute(), SYNC]),
+    ([statement(READ), FLUSH], "C", [query(READ)]),
+], ids=["prepared before", "without a Sync"])
+def test_a_statement_behind_a_flush_sees_later_writes(start_router, cluster, before, until, after):
+    writer, reader = readers(start_router(), 2)
+    begin_on_replica(reader)
+    reader.exchange(*before, until=until).check()
+    cluster.replica.pause_replay()
+    writer.query(BUMP)
+    reader.send(*after)
+    assert not reader.has_input(within=0.1)
+    cluster.replica.resume_replay()
+    assert reader.read_until().rows == [("node1", "1")]
+
+
+def test_a_commit_behind_a_flush_waits_for_nothing(start_router, cluster):
+    writer, reader = readers(start_router(), 2)
+    begin_on_replica(reader)
+    reader.exchange(parse("r", READ), FLUSH, until="1")
+    cluster.replica.pause_replay()
+    writer.query(BUMP)
+    assert reader.query("COMMIT").tags == ["COMMIT"]
+
+
+def test_a_snapshot_is_fresh_whichever_statement_takes_it(start_router, cluster):
+    router = start_router()
+    writer, reader = readers(router, 2)
+    reader.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    wait_until(lambda: router.show("SERVERS", state="active"))
+    cluster.replica.pause_replay()
+    writer.query(BUMP)
+    reader.query("SELECT 1")
+    cluster.replica.resume_replay()
+    assert read(reader)[1] == 1
+
+
+def test_a_snapshot_behind_a_flushed_begin_is_kept(start_router, cluster):
+    writer, reader = readers(start_router(), 2)
+    reader.exchange(statement("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"), FLUSH, until="C")
+    assert reader.exchange(statement(READ), SYNC).rows[0][1] == "0"
+    writer.query(BUMP)
+    reply = reader.attempt("SELECT n FROM tally, pg_advisory_xact_lock(1) WHERE id = 0")
+    assert reply.rows == [("0",)] or reply.sqlstates == ["0A000"]
+
+
+def test_a_statement_that_waits_for_its_replica_can_be_canceled(start_router, cluster):
+    router = start_router()
+    writer, reader = readers(router, 2)
+    begin_on_replica(reader)
+    reader.query("SAVEPOINT p")
+    cluster.replica.pause_replay()
+    writer.query(BUMP)
+    reader.send(query(READ))
+    wait_until(lambda: reader.cancel() or reader.has_input(within=0.05))
+    reply = reader.read_until()
+    assert (reply.sqlstates, reply.statuses) == (["57014"], "E")
+    cluster.replica.resume_replay()
+    assert reader.query("ROLLBACK TO p", READ).rows == [("node1", "1")]
+
+
+def test_a_rule_can_ask_for_more_than_its_database(start_router, cluster):
+    router = start_router(read_consistency="eventual")
+    router.reload(rules={"own": {"hint": "own", "read_consistency": "client"}})
+    (writer,) = readers(router, 1)
+    cluster.replica.pause_replay()
+    writer.query(BUMP)
+    assert read(writer) == ("node1", 0)
+    assert writer.query(f"{READ} -- pgcarpool: own").rows == [(PRIMARY, "1")]
+
+
+def test_a_read_beside_a_write_is_never_followed_by_an_older_one(start_router, cluster):
+    (client,) = readers(start_router(read_consistency="eventual"), 1)
+    cluster.replica.pause_replay()
+    assert client.query("BEGIN", BUMP, READ).rows == [(PRIMARY, "1")]
+    client.query("COMMIT")
+    assert read(client) == (PRIMARY, 1)
 
 
 def test_at_the_client_level_only_the_writer_leaves_the_replica(start_router, cluster):

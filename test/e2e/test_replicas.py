@@ -9,6 +9,8 @@ import pytest
 from harness import wire
 from harness.cluster import Cluster
 from harness.crowd import BEHIND
+from harness.endpoint import SUPERUSER
+from harness.logins import SCRAM
 from harness.postgres import Database
 from harness.routing import NODE, PRIMARY, WHERE, begin_on_replica, offload, offloaded, sleep_on
 from harness.waiting import in_parallel, repeating, wait_until
@@ -364,6 +366,18 @@ def test_a_transaction_that_cannot_move_waits_for_its_replica(router, client, cl
     assert client.read_until().rows == [("node1", "2")]
 
 
+def test_a_transaction_that_moves_waits_its_turn_however_old_it_is(router, client):
+    router.reload(default_pool_size=1, query_wait_timeout=2)
+    holder = router.connect()
+    begin_on_replica(client)
+    client.query("SELECT pg_sleep(2.1)")
+    holder.begin()
+    client.send(wire.query("SELECT n FROM scratchpad"))
+    assert not client.has_input(within=0.25)
+    holder.query("COMMIT")
+    assert client.read_until().value == "7"
+
+
 def test_cursors_and_savepoints_work_on_a_replica(client):
     begin_on_replica(client)
     client.query("DECLARE walk CURSOR FOR SELECT generate_series(1, 4)", "SAVEPOINT p")
@@ -427,3 +441,31 @@ def test_a_replica_that_refuses_the_login_is_passed_over(start_router, cluster):
         assert in_parallel(lambda other: other.value(WHERE), router.clients(4)) == [PRIMARY] * 4
     finally:
         cluster.replica.use_rules("local all all trust", "host all all all trust")
+
+
+def test_a_replica_that_refuses_a_clients_own_backend_is_passed_over(router, cluster, cleanup):
+    special = router.connect(ignore_system_indexes="on")
+    offload(router.connect())
+    cluster.replica.use_rules("local all all trust", "host all rider all reject", "host all all all trust")
+    cleanup.callback(cluster.replica.use_rules, "local all all trust", "host all all all trust")
+    wait_until(lambda: special.value(WHERE) != PRIMARY or "server login failed" in router.log)
+    assert special.value(WHERE) == PRIMARY
+
+
+# Logins
+
+@pytest.mark.parametrize("settings", [
+    {"auth_type": SCRAM, "auth_user": SUPERUSER}, {"auth_type": "passthrough"},
+], ids=["auth_query", "passthrough"])
+def test_a_password_that_was_learnt_serves_on_replicas(start_pooler, cluster, shop, cleanup, settings):
+    for node in cluster.nodes[:2]:
+        node.use_rules("local all all trust", f"host all by_scram all {SCRAM}", "host all all all trust",
+                       "host replication all all trust")
+        cleanup.callback(node.use_rules, "local all all trust", "host all all all trust",
+                         "host replication all all trust")
+    entry = cluster.entry(*cluster.nodes[:2], read_routing="replicas", dbname=None)
+    router = start_pooler(database=shop, databases={shop.dbname: None, "*": entry},
+                          secrets={"by_scram": None}, **settings)
+    router.host = router.directory
+    assert not router.serves("by_scram", "wrong")
+    assert offload(router.connect("by_scram"), f"{WHERE}, session_user") == ("node1", "by_scram")
