@@ -90,6 +90,8 @@ class Runner:
                 program, extra = self.pgcarpool, self.pgcarpool_settings
                 if not setup.sharing:
                     extra = {**extra, "shared_pipelining": "off"}
+                if setup.adaptive:
+                    extra = {**extra, "pool_sizing": "adaptive"}
                 http_port = free_port()
                 if setup.watched is not None:
                     monitoring = watchers.everything_on(http_port) if setup.watched else watchers.NOTHING_ON

@@ -16,7 +16,7 @@ PATHS = ("/metrics", "/healthz", "/readyz", "/status", "/panels")
 
 def everything_on(port: int) -> dict[str, str]:
     return {"http_listen": f"127.0.0.1:{port}", "stats_users": USER, "log_format": "json",
-            "max_wait_queue": "10000", "pool_sizing": "adaptive"}
+            "max_wait_queue": "10000"}
 
 
 def fetch(connection: http.client.HTTPConnection, method: str, path: str, authorization: str) -> bytes:

@@ -57,6 +57,7 @@ class Setup:
     idle_clients: int = 0
     busy_loops: int = 0  # processes that compete for the cores
     sharing: bool = True
+    adaptive: bool = False
     watched: bool | None = None  # whether all monitoring is on, or all is off; None for the defaults
     rules: tuple[str, ...] = ()  # the entries of [rules], without their names
     cache: bool = False  # of every read: by a rule, or by pgpool-II's memory cache
@@ -215,8 +216,11 @@ WORKLOADS = (
     Workload("rules", "`pgbench -S` past 20 rules, 12 with a pattern; the control has none",
              Setup(rules=RULES), (Target(Measure.TPS, 0.95, Contender.CONTROL),), pgbouncer=Setup(),
              control=Setup()),
-    Workload("monitoring", "`pgbench -S` with all monitoring on, read every second; the control has none",
+    Workload("watched-fixed", "`pgbench -S` with all monitoring read every second; the control has none",
              Setup(watched=True), (Target(Measure.TPS, 0.97, Contender.CONTROL),),
+             control=Setup(watched=False), rival=None),
+    Workload("watched-adaptive", "the same, and `pool_sizing = adaptive` but for the control",
+             Setup(watched=True, adaptive=True), (Target(Measure.TPS, 0.97, Contender.CONTROL),),
              control=Setup(watched=False), rival=None),
     Workload("long-orm", "an 8 kB ORM statement", Setup(scripts=sql(ORM_STATEMENT), sampling=1), faster(1)),
     Workload("long-insert", "a 1 MB multi-row INSERT", Setup(scripts=sql(LARGE_INSERT), sampling=1),
