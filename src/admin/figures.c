@@ -155,6 +155,7 @@ static uint64_t microseconds(struct timeval time)
 static void gather_gauges(struct gathering *gathering)
 {
     struct figures *process = subject_at(gathering, 0);
+    assert(process != NULL);
     for (size_t i = 0; i < gathering->pools.count; i++) {
         struct pool *pool = gathering->pools.rows[i].item;
         struct figures *figures = figures_of(gathering, pool);

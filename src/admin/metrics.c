@@ -28,7 +28,7 @@ __attribute__((constructor)) static void name_roles(void)
  * in millionths. */
 struct metric {
     const char *name;
-    unsigned scopes;
+    uint64_t scopes;
     size_t offset; /* in struct figures */
     const char *help;
     const char *label; /* if the figure is an array, with one number for each of the values */
