@@ -188,7 +188,8 @@ def test_replacing_the_process_under_load(start_pooler, cleanup, memo):
         with dialling:
             old.signal(signal.SIGTERM)
             old.await_log("got SIGTERM")
-        old.await_pool(cl_active=len(idlers), cl_waiting=0)
+        # Unlike SHOW POOLS, this has the clients that are still logging in.
+        wait_until(lambda: len(old.show("SOCKETS", type="C")) == len(idlers) + 1, "the visitors to leave")
         await_traffic()
         assert all(idler.works() for idler in idlers)
         old.signal(signal.SIGINT)
