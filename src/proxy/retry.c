@@ -17,16 +17,9 @@ enum {
 /* What names nothing, like COMMIT or SET, reads nothing. */
 #define TAKES_SNAPSHOT (SQL_NEEDS_CATALOG | SQL_HAS_COMMANDS | SQL_OPAQUE)
 
-/* Even SELECT 1 takes the one that a transaction then keeps. */
-static bool may_take_snapshot(uint32_t effects)
-{
-    return (effects & TAKES_SNAPSHOT) || sql_is_read(effects);
-}
-
 static bool needs_freshness(const struct request *request)
 {
-    return request->size == 0 || (request->after_begin & TAKES_SNAPSHOT) ||
-           (request->statements > 0 && may_take_snapshot(request->after_begin));
+    return request->size == 0 || (request->after_begin & TAKES_SNAPSHOT);
 }
 
 /* A transaction can start again on the primary, unseen but for now(), while each statement has had a snapshot
@@ -307,7 +300,7 @@ bool retry_is_latecomer(struct client *client, const struct message *message)
     if (client->request_at <= exchange->route.covers)
         return false;
     struct bytes text = message_statement(client, message);
-    return text.size > 0 ? !message_complete(message) || may_take_snapshot(effects_of(client, text))
+    return text.size > 0 ? !message_complete(message) || (effects_of(client, text) & TAKES_SNAPSHOT)
                          : message->type == 'F';
 }
 
