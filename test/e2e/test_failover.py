@@ -172,10 +172,10 @@ def test_a_read_outlives_its_connection_to_a_replica(start_router, start_cluster
     cluster = start_cluster(relayed=True)
     client = start_router(cluster, read_routing="replicas").connect()
     begin_on_replica(client)
-    client.send(query(sleep_on("node1")))
-    cluster.on(cluster.replica).await_sleeper()
-    cluster.replica.relay.cut()
-    assert client.read_until().value == PRIMARY
+    request = query(f"{WHERE} -- cut")
+    cluster.replica.relay.to_server.rewrite = (
+        lambda link, item: link.cut() or b"" if bytes(item) == bytes(request) else bytes(item))
+    assert client.exchange(request).value == PRIMARY
 
 
 def test_each_host_is_reached_over_verified_tls(start_router, start_cluster, cleanup):

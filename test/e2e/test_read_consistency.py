@@ -140,10 +140,14 @@ def test_a_commit_behind_a_flush_waits_for_nothing(start_router, cluster):
 
 
 def test_a_snapshot_is_fresh_whichever_statement_takes_it(start_router, cluster):
-    router = start_router()
-    writer, reader = readers(router, 2)
-    reader.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-    wait_until(lambda: router.show("SERVERS", state="active"))
+    writer, reader = readers(start_router(), 2)
+
+    def begins_on_replica():
+        reader.query("ROLLBACK", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        return wait_until(lambda: [node for node in cluster.nodes[:2] if cluster.on(node).backends(
+            "state = 'idle in transaction'")]) == [cluster.replica]
+
+    wait_until(begins_on_replica)
     cluster.replica.pause_replay()
     writer.query(BUMP)
     reader.query("SELECT 1")
