@@ -60,6 +60,7 @@ struct sizer {
     double noise; /* the mean square of the change in rate from one of those to the next */
     int last_open;
     int last_busy;
+    bool was_opening;
 
     /* What is known of this load under `size`. */
     struct habit {
@@ -85,6 +86,7 @@ struct sizer {
         struct load_counts counts;
         uint64_t length;
         uint64_t calm_for;
+        bool has_opened; /* connections */
         bool has_filled_pool;
         bool is_own_doing;
     } burst;

@@ -356,10 +356,11 @@ static bool watch_for_stall(struct sizer *sizer, const struct load_sample *sampl
 static void watch_for_burst(struct sizer *sizer, const struct load_sample *sample)
 {
     struct burst *burst = &sizer->burst;
-    bool is_full = sample->busy >= sizer->in_force;
-    if ((sample->waiting > 0 && is_full) || load_wait_share(&sample->counts) >= BURST_WAIT_SHARE) {
+    bool is_blocked = sample->waiting > 0 && sample->busy >= sizer->in_force;
+    if (is_blocked || load_wait_share(&sample->counts) >= BURST_WAIT_SHARE) {
         /* A short one falls between two samples. Waits for new connections are not the size's fault. */
-        burst->has_filled_pool |= is_full || (sample->open >= sizer->in_force && sample->opening == 0);
+        burst->has_opened |= sample->opening > 0 || sample->open > sizer->last_open || sizer->was_opening;
+        burst->has_filled_pool |= is_blocked || (sample->open >= sizer->in_force && !burst->has_opened);
         load_counts_add(&burst->counts, &sample->counts, 1);
         burst->length += burst->calm_for + sample->elapsed;
         burst->calm_for = 0;
@@ -416,5 +417,6 @@ void sizer_observe(struct sizer *sizer, const struct load_sample *sample)
             drop_trial(sizer);
     }
     sizer->last_open = sample->open;
+    sizer->was_opening = sample->opening > 0;
     update_keep(sizer);
 }

@@ -437,6 +437,19 @@ static void a_disturbed_pool_is_left_alone(void **state)
     }
 }
 
+static void waits_for_logins_are_no_burst(void **state)
+{
+    struct world world = world_new(1, 0, 24);
+    struct load_sample sample = {
+        MILLISECONDS(100), {10, SECONDS(2), 10, SECONDS(1)}, .open = 24, .opening = 4};
+    sizer_observe(&world.sizer, &sample);
+    sample.opening = 0;
+    sample.busy = 24;
+    sizer_observe(&world.sizer, &sample);
+    run(&world, &(struct load){"contended", contended, 24}, 20);
+    assert_in_range(world.sizer.size, 1, 17);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -446,6 +459,7 @@ int main(void)
         cmocka_unit_test(it_keeps_to_its_bounds),
         cmocka_unit_test(below_capacity_clients_hardly_wait),
         cmocka_unit_test(bursts_get_room),
+        cmocka_unit_test(waits_for_logins_are_no_burst),
         cmocka_unit_test(idleness_changes_nothing),
         cmocka_unit_test(a_deadlock_is_grown_out_of_at_once_and_not_provoked_again_soon),
         cmocka_unit_test(one_stall_of_the_server_is_forgotten),
