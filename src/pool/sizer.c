@@ -264,7 +264,8 @@ static void end_usual_window(struct sizer *sizer)
     sizer->window = (struct window){0};
     bool has_queue = window_has_queue(&sizer->usual);
     uint64_t rested = sizer->now - search->ended_at;
-    if (load_has_changed(&sizer->habit, &sizer->usual) && (has_queue || sizer->now >= search->calm_until)) {
+    if (load_has_changed(&sizer->habit, &sizer->usual) &&
+        (has_queue || search->is_on || sizer->now >= search->calm_until)) {
         search->calm_until = has_queue ? 0 : sizer->now + LONGEST_PAUSE_WITH_QUEUE;
         sizer->habit = (struct habit){0};
         sizer->trial = (struct trial){0};
@@ -315,7 +316,10 @@ static void measure(struct sizer *sizer, const struct load_sample *sample)
 static void end_stall(struct sizer *sizer)
 {
     struct stall *stall = &sizer->stall;
-    if (sizer->now < stall->recurs_until) {
+    bool speaks_against_trial = stall->size > sizer->size;
+    if (speaks_against_trial) {
+        lose_trial(sizer);
+    } else if (sizer->now < stall->recurs_until) {
         bool is_habitual = stall->floor > 0 && sizer->now < stall->floor_until + LONGEST_PAUSE;
         stall->floor_life = is_habitual ? MIN(2 * stall->floor_life, LONGEST_PAUSE) : SHORTEST_FLOOR_LIFE;
         stall->floor_until = sizer->now + stall->floor_life;
@@ -323,9 +327,21 @@ static void end_stall(struct sizer *sizer)
         adopt(sizer, stall->floor, SIZED_FOR_STALLS);
     }
     drop_trial(sizer);
-    stall->recurs_until = sizer->now + STALL_RECURRENCE;
+    if (!speaks_against_trial)
+        stall->recurs_until = sizer->now + STALL_RECURRENCE;
     stall->size = 0;
     stall->silent_for = 0;
+}
+
+/* After shrinking, nobody gets a connection until the transactions that are under way have ended. */
+static uint64_t stall_limit(const struct sizer *sizer)
+{
+    if (sizer->last_busy > sizer->in_force)
+        return LONGEST_STALL;
+    const struct window *usual = &sizer->usual;
+    double held_for = window_response_time(usual) * (1 - MIN(load_wait_share(&usual->counts), 1));
+    uint64_t usual_silence = MAX(GAPS_PER_STALL * sizer->stall.usual_gap, (uint64_t)(2 * held_for));
+    return MAX(SHORTEST_STALL, MIN(usual_silence, LONGEST_STALL));
 }
 
 /* Returns whether it has the say. Completions cannot tell when one begins, as pinned clients have those too,
@@ -340,7 +356,7 @@ static bool watch_for_stall(struct sizer *sizer, const struct load_sample *sampl
             stall->usual_gap =
                 (3 * stall->usual_gap + (stall->silent_for + sample->elapsed) / assignments) / 4;
         stall->silent_for = is_blocked && assignments == 0 ? stall->silent_for + sample->elapsed : 0;
-        if (stall->silent_for < MAX(SHORTEST_STALL, MIN(GAPS_PER_STALL * stall->usual_gap, LONGEST_STALL)))
+        if (stall->silent_for < stall_limit(sizer))
             return false;
         stall->size = sizer->in_force;
     } else if (sample->counts.transactions > 0 || sample->waiting + sample->busy == 0) {
@@ -368,8 +384,10 @@ static void watch_for_burst(struct sizer *sizer, const struct load_sample *sampl
         if (burst->length > LONGEST_BURST)
             sizer->bursty_until = 0;
     } else if (burst->length > 0 && (burst->calm_for += sample->elapsed) >= CALM_AFTER_BURST) {
-        if (burst->length <= LONGEST_BURST && burst->has_filled_pool && !burst->is_own_doing &&
-            load_wait_share(&burst->counts) >= BURST_WAIT_SHARE) {
+        /* A pool that stays busy at its limit has had a slow moment, and no reason to stop searching. */
+        bool is_plausible = sizer->size < sizer->most || sample->busy < sizer->most / 2;
+        if (is_plausible && burst->length <= LONGEST_BURST && burst->has_filled_pool &&
+            !burst->is_own_doing && load_wait_share(&burst->counts) >= BURST_WAIT_SHARE) {
             adopt(sizer, scaled(sizer, sizer->size, 2), SIZED_FOR_BURSTS);
             sizer->bursty_until = sizer->now + BURST_MEMORY;
         }

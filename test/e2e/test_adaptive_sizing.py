@@ -11,10 +11,11 @@ from harness.waiting import repeating, wait_for_value, wait_until
 from harness.wire import query
 
 LIMIT = 24
-# Each transaction looks at all the others, and takes longer for each that it finds.
-CONTENDED = """CREATE FUNCTION contend() RETURNS void LANGUAGE sql AS $$
+LEAST = 12
+# A transaction takes far longer for each that runs beyond LEAST, which no busy machine can drown out.
+CONTENDED = f"""CREATE FUNCTION contend() RETURNS void LANGUAGE sql AS $$
     SELECT pg_advisory_xact_lock_shared(7);
-    SELECT pg_sleep(0.002 + 0.0002 * count(*) ^ 2) FROM pg_locks
+    SELECT pg_sleep(0.02 + 0.015 * greatest(count(*) - {LEAST}, 0)) FROM pg_locks
     WHERE objid = 7 AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
 $$"""
 
@@ -23,18 +24,17 @@ def sizing(pooler, database=None):
     return pooler.row("SIZING", database=database or pooler.dbname, user=USER)
 
 
-def shrink(pooler, clients, to=6):
-    """Returns the size, which stays while the clients are idle."""
+def shrink(pooler, clients):
+    """The size stays while the clients are idle."""
     with repeating(*(partial(client.query, "SELECT contend()") for client in clients)):
-        wait_until(lambda: int(sizing(pooler)["size"]) <= to, "the pool to shrink")
+        wait_until(lambda: sizing(pooler)["size"] == str(LEAST), "the pool to shrink")
     pooler.await_pool(sv_active=0, sv_tested=0)
-    return int(sizing(pooler)["size"])
 
 
 @pytest.fixture
-def start_adaptive(start_pooler, db):
+def pooler(start_pooler, db):
     db.query(CONTENDED)
-    return lambda **changes: start_pooler(default_pool_size=LIMIT, pool_sizing="adaptive", **changes)
+    return start_pooler(default_pool_size=LIMIT, min_pool_size=LEAST, pool_sizing="adaptive")
 
 
 def test_setting_is_global_and_per_database_and_reloads(start_pooler):
@@ -50,32 +50,29 @@ def test_setting_is_global_and_per_database_and_reloads(start_pooler):
     assert [sizing(pooler, name)["pool_sizing"] for name in names] == ["fixed", "adaptive", "fixed"]
 
 
-def test_shrinks_to_its_minimum_without_closing_connections(start_adaptive, db):
-    pooler = start_adaptive(min_pool_size=6)
+def test_shrinks_to_its_minimum_without_closing_connections(pooler, db):
     clients = pooler.clients(LIMIT)
     for client in clients:
         client.begin()
     backends = set(db.backends())
     for client in clients:
         client.query("COMMIT")
-    assert shrink(pooler, clients) == 6
+    shrink(pooler, clients)
     assert set(db.backends()) == backends
-    assert "size is now 6" in pooler.log
+    assert f"size is now {LEAST}" in pooler.log
 
     pooler.reload(pool_sizing="fixed")
     wait_for_value(lambda: sizing(pooler)["in_force"], str(LIMIT))
 
 
-def test_transactions_that_wait_for_the_queue_are_not_deadlocked(start_adaptive, db):
+def test_transactions_that_wait_for_the_queue_are_not_deadlocked(pooler, db):
     """The holder of a lock needs a second connection, and all before it in the queue want that lock."""
-    pooler = start_adaptive()
     clients = pooler.clients(LIMIT)
-    size = shrink(pooler, clients)
+    shrink(pooler, clients)
     holder, helper, *blocked = clients
     holder.query("BEGIN", "SELECT pg_advisory_xact_lock(1)")
     for client in blocked:
         client.send(query("SELECT pg_advisory_xact_lock(1)"))
-    assert len(blocked) > size
     db.await_backends(len(blocked), "wait_event = 'advisory'")
     assert helper.value("SELECT 1") == "1"
     holder.query("COMMIT")
@@ -83,8 +80,7 @@ def test_transactions_that_wait_for_the_queue_are_not_deadlocked(start_adaptive,
         client.read_until().check()
 
 
-def test_a_stall_does_not_grow_it_past_the_configured_size(start_adaptive, db):
-    pooler = start_adaptive()
+def test_a_stall_does_not_grow_it_past_the_configured_size(pooler, db):
     *clients, late = pooler.clients(LIMIT + 1)
     shrink(pooler, clients)
     for client in clients:
@@ -96,23 +92,21 @@ def test_a_stall_does_not_grow_it_past_the_configured_size(start_adaptive, db):
     assert late.read_until().value == "1"
 
 
-def test_pins_and_the_reserve_come_on_top_of_the_size(start_adaptive):
-    pooler = start_adaptive(min_pool_size=4)
-    pinned = pooler.clients(8)
+def test_pins_and_the_reserve_come_on_top_of_the_size(pooler):
+    pinned = pooler.clients(2)
     for client in pinned:
         client.query("SELECT pg_advisory_lock_shared(1)")
     clients = pooler.clients(LIMIT)
     with repeating(*(partial(client.query, "SELECT contend()") for client in clients)):
-        wait_until(lambda: sizing(pooler)["in_force"] == "4", "the pool to shrink")
-        pooler.await_pool(sv_active=8 + 4, cl_waiting=LIMIT - 4)
+        wait_until(lambda: sizing(pooler)["size"] == str(LEAST), "the pool to shrink")
+        pooler.await_pool(sv_active=2 + LEAST, cl_waiting=LIMIT - LEAST)
         wait_until(lambda: "would not help" in pooler.row("ADVICE", database=pooler.dbname)["advice"])
-        pooler.reload(reserve_pool_size=2, reserve_pool_timeout=0.001)
-        pooler.await_pool(sv_active=8 + 4 + 2)
+        pooler.reload(reserve_pool_size=3, reserve_pool_timeout=0.001)
+        pooler.await_pool(sv_active=2 + LEAST + 3)
 
 
-def test_reads_share_a_shrunken_pool_and_it_survives_a_takeover(start_adaptive, db, cleanup):
+def test_reads_share_a_shrunken_pool_and_it_survives_a_takeover(pooler, db, cleanup):
     db.query(ITEMS)
-    pooler = start_adaptive()
     clients = pooler.clients(LIMIT)
     shrink(pooler, clients)
     console = pooler.console()
@@ -122,7 +116,12 @@ def test_reads_share_a_shrunken_pool_and_it_survives_a_takeover(start_adaptive, 
             client.send(query(read_item(number)))
         assert values(client.read_until() for client in clients) == places(clients)
 
+    holders = pooler.clients(LEAST - 1)
+    for holder in holders:
+        holder.begin()
     wait_until(lambda: read_items() or sharing_counts(console)[BEHIND] > 0, "a ride")
+    for holder in holders:
+        holder.query("COMMIT")
     with repeating(read_items):
         successor = upgrade(cleanup, pooler)
     read_items()

@@ -450,6 +450,24 @@ static void waits_for_logins_are_no_burst(void **state)
     assert_in_range(world.sizer.size, 1, 17);
 }
 
+static void slow_transactions_in_step_drain_without_a_stall(void **state)
+{
+    struct sizer sizer;
+    sizer_init(&sizer, 12, 24);
+    for (int i = 1, busy = 24; i <= 300; i++) {
+        int lasts = busy > 12 ? 5 : 1, done = i % lasts == 0 ? busy : 0;
+        busy = done > 0 ? sizer.in_force : busy;
+        struct load_counts counts = {.transactions = (uint64_t)done,
+                                     .assignments = done > 0 ? (uint64_t)busy : 0};
+        counts.transaction_time = done > 0 ? 24 * MILLISECONDS(100 * lasts) : 0;
+        counts.wait_time = done > 0 ? (uint64_t)(24 - done) * MILLISECONDS(100 * lasts) : 0;
+        sizer_observe(&sizer, &(struct load_sample){MILLISECONDS(100), counts, .waiting = 24 - busy + 1,
+                                                    .open = 24, .busy = busy});
+        assert_int_not_equal(sizer.stall.size, 12);
+    }
+    assert_int_equal(sizer.size, 12);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -458,6 +476,7 @@ int main(void)
         cmocka_unit_test(slow_transactions_are_not_taken_for_stalls),
         cmocka_unit_test(it_keeps_to_its_bounds),
         cmocka_unit_test(below_capacity_clients_hardly_wait),
+        cmocka_unit_test(slow_transactions_in_step_drain_without_a_stall),
         cmocka_unit_test(bursts_get_room),
         cmocka_unit_test(waits_for_logins_are_no_burst),
         cmocka_unit_test(idleness_changes_nothing),
