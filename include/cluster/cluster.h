@@ -26,9 +26,6 @@ struct host {
     /* A replica has replayed all that the primary had committed by this time. It comes from WAL positions: a
      * sample of the primary's that was asked for at that time has been reached. 0 if that is not known. */
     _Atomic uint64_t fresh_as_of;
-    /* For max_replica_lag: the same, or an estimate from commit times for a replica that is behind every
-     * sample. 0 if it is not known to follow the primary, and then no read may go there. */
-    _Atomic uint64_t current_as_of;
     /* How long reaching a new sample has lately taken; UINT64_MAX while it is stuck. */
     _Atomic uint64_t catch_up_time;
     /* When the last finished cluster_verify of it began. Whatever that found is in `role` by then. */

@@ -228,7 +228,6 @@ static void publish(struct watch *watch, uint64_t now)
         uint64_t catch_up_time = follower_catch_up_time(&member->follower, now);
         has_advanced |= member->follower.fresh_as_of != host->fresh_as_of;
         host->fresh_as_of = member->follower.fresh_as_of;
-        host->current_as_of = member->follower.current_as_of;
         host->catch_up_time = catch_up_time;
         write_report(member, &shared_host_of(member)->report, now);
         has_news |= write_verdict(member, &shared_host_of(member)->verdict);

@@ -87,7 +87,7 @@ static const char *reason_to_retire(const struct seat *seat, uint64_t now)
     if (database_closed_since(pool->key.database) != 0)
         return "pause mode";
     if (seat_is_obsolete(seat))
-        return seat->heard_at == now ? "close_needed" : "database configuration changed";
+        return seat->used_at == now ? "close_needed" : "database configuration changed";
     if (registry.is_leasing && size_to_remain(pool) > pool->lease.target)
         return handed_over;
     if (is_oversized(pool) || throttle_has_surplus(pool, size_to_remain(pool)) || is_over_budget(pool))

@@ -66,7 +66,7 @@ void exchange_rewind(struct exchange *exchange)
 {
     exchange->retained = exchange->effects = exchange->expected = 0;
     exchange->held_back = exchange->barrier = exchange->resuming = exchange->help_failed = false;
-    exchange->channels_lent = exchange->batch_open = exchange->is_tentative = false;
+    exchange->channels_lent = exchange->batch_open = exchange->batch_binds = exchange->is_tentative = false;
     exchange->is_rooted = exchange->has_snapshot = exchange->is_examined = false;
     statement_replace(&exchange->unnamed_in_batch, NULL);
     commands_unbind_all(exchange);

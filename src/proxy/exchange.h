@@ -98,6 +98,7 @@ struct exchange {
     uint32_t batch;     /* counts its Syncs and Queries */
     bool batch_open;    /* it has sent messages since the last of those */
     bool batch_may_end; /* and those may end its transaction */
+    bool batch_binds;   /* and a Bind is among them */
     bool held_back;     /* nothing more is sent until the prelude is confirmed */
     bool barrier;       /* nothing more is sent until all replies are in */
     bool resuming;      /* the pooler has done something for the next message, which is still unsent */

@@ -113,7 +113,7 @@ static void end_batch(struct client *client)
     struct exchange *exchange = client->exchange;
     exchange->batch++;
     bool may_end = exchange->batch == 1 || exchange->batch_may_end;
-    exchange->batch_open = exchange->batch_may_end = false;
+    exchange->batch_open = exchange->batch_binds = exchange->batch_may_end = false;
     statement_replace(&exchange->unnamed_in_batch, NULL);
     /* A failed prelude makes the server skip only as far as this. */
     exchange->held_back = retains_input(client);
@@ -138,6 +138,7 @@ enum progress forward_from(struct client *client, const struct message *message,
     if (exchange->query_started_at == 0 && client->server->replies.count > 0)
         exchange->query_started_at = worker_now();
     advance(client, message->bytes.size);
+    exchange->batch_binds |= type == 'B';
     if (request_ends_with_ready(type))
         end_batch(client);
     else if (type != 'H' && type != 'd' && type != 'c' && type != 'f')

@@ -181,16 +181,27 @@ static void replay(struct server *server, struct parse *parse)
     parse_describe(server, parse);
 }
 
-static void switch_parsing(struct server *server, const struct settings *from, const struct settings *to)
+/* Returns whether that took any statement. */
+static bool switch_parsing(struct server *server, const struct settings *from, const struct settings *to)
 {
+    uint32_t owed = server->replies.count;
     struct server_script script = server_script(server, FOR_REPLAY_SETTING, NAMING_SCRATCH);
     script_switch_parsing(&script.script, from, to);
+    return server->replies.count > owed;
 }
 
 /* Such as VACUUM, which no setting affects and nothing may precede in its transaction. */
 static bool is_bare_command(const struct statement *statement)
 {
     return !statement_has_rows(statement) && strpbrk(statement->definition, "'$=") == NULL;
+}
+
+static bool is_between_transactions(const struct client *client)
+{
+    const struct exchange *exchange = client->exchange;
+    const struct server *server = client->server;
+    return !exchange->batch_binds && exchange->begin == BEGIN_NONE && server->replies.status == 'I' &&
+           (server->replies.count == server->prelude_left || !(exchange->expected & SQL_BEGINS));
 }
 
 /* Literals are read under the settings of the client's own Parse, as they stay frozen on a server. */
@@ -203,9 +214,14 @@ static void replay_with_meaning(struct client *client, struct parse *parse, cons
         return;
     }
     const struct settings *then = settings_merge(server->backend.baseline, prepared->parsed_under);
-    switch_parsing(server, server->backend.held, then);
+    bool must_commit = server_chains_executes(server) && is_between_transactions(client);
+    bool has_switched = switch_parsing(server, server->backend.held, then);
     replay(server, parse);
     switch_parsing(server, then, server->backend.held);
+    if (must_commit && has_switched) {
+        struct server_script script = server_script(server, FOR_REPLAY_SETTING, NAMING_SCRATCH);
+        server_script_run(&script, "COMMIT");
+    }
     settings_unref(then);
 }
 

@@ -1,7 +1,5 @@
 #include "prelude.h"
 
-#include <stdlib.h>
-
 #include "exchange.h"
 #include "idle.h"
 #include "judge.h"
@@ -105,15 +103,6 @@ static void commit_script(struct server_script *script)
     script->opening = NULL;
 }
 
-/* From version 18, a Query that follows an Execute with no Sync or COMMIT between them is not committed. */
-static bool may_follow_execute(const struct server *server, const struct request *request)
-{
-    if (request->types[0] == 'P' || request->types[0] == 'B')
-        return true;
-    const char *version = settings_get(server->backend.reported, "server_version");
-    return version != NULL && strtol(version, NULL, 10) < 18;
-}
-
 /* No rollback undoes this, so ahead of a plain write it needs no transaction of its own. */
 static void discard_sequences(struct server_script *script)
 {
@@ -122,7 +111,8 @@ static void discard_sequences(struct server_script *script)
                        ~(uint32_t)(SQL_NEEDS_CATALOG | SQL_PRIMARY_ONLY | SQL_READS_SEQUENCE | SQL_NOTIFIES);
     const char *opening = script->opening;
     bool bare = effects == (SQL_WRITES | SQL_ADVANCES_SEQUENCE) && exchange->begin == BEGIN_NONE &&
-                may_follow_execute(script->server, &exchange->request);
+                (exchange->request.types[0] == 'P' || exchange->request.types[0] == 'B' ||
+                 !server_chains_executes(script->server));
     if (bare)
         script->opening = NULL;
     server_script_run(script, "DISCARD SEQUENCES");

@@ -84,6 +84,10 @@ struct server_script {
 struct server_script server_script(struct server *server, enum purpose purpose, enum script_naming naming);
 void server_script_run(struct server_script *script, const char *constant_sql);
 
+/* From version 18, what follows an Execute with no Sync or COMMIT between them is inside a transaction block.
+ * A Query is then not even committed. */
+bool server_chains_executes(const struct server *server);
+
 void relay_input(struct server *server);
 /* Whether the next reply is one that its client sees. */
 bool relay_shows_next(const struct server *server);

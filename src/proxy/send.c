@@ -1,4 +1,6 @@
 /* The pooler's own messages to a server. */
+#include <stdlib.h>
+
 #include "prepared.h"
 #include "relay.h"
 #include "wire/writer.h"
@@ -35,6 +37,12 @@ void server_ask_for_replies(struct server *server)
         put_empty_message(server_output(server), 'H');
         server->unflushed = false;
     }
+}
+
+bool server_chains_executes(const struct server *server)
+{
+    const char *version = settings_get(server->backend.reported, "server_version");
+    return version == NULL || strtol(version, NULL, 10) >= 18;
 }
 
 static void parse(const struct server_script *script, const char *name, const char *sql)

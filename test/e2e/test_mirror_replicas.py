@@ -66,7 +66,8 @@ def cluster(installation):
 @pytest.mark.parametrize("features", FEATURE_SETS)
 def test_mirror_with_a_replica(start_pooler, cluster, reference, features, seed):  # noqa: F811
     clients = range(1, 7)
-    dialogues = [ReadMostly(seed, me, FEATURE_SETS[features]).dialogue(40) for me in clients]
+    version = int(reference.value("SHOW server_version_num"))
+    dialogues = [ReadMostly(seed, me, FEATURE_SETS[features], version).dialogue(40) for me in clients]
     reference.query(vocabulary.schema(clients))
     database = cluster.renew("GRANT USAGE ON SCHEMA public TO PUBLIC", vocabulary.schema(clients))
     # So that no read leaves for the primary just because the machine is busy.

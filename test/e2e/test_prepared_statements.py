@@ -134,6 +134,15 @@ def test_statement_keeps_the_meaning_that_it_had_at_parse(endpoint, setting, val
     assert [client.run("q").value for client in clients] == results
 
 
+def test_write_that_is_prepared_again_under_its_old_settings_is_committed(endpoint, memo):
+    client = endpoint.connect(DateStyle="ISO, DMY")
+    client.query("PREPARE w AS INSERT INTO memo VALUES (extract(day FROM date '01/02/2024'))",
+                 "SET DateStyle = MDY")
+    endpoint.reconnect()
+    assert client.query("EXECUTE w").statuses == "I"
+    assert memo() == [1]
+
+
 def test_time_literal_is_not_inherited_from_an_earlier_parse(endpoint):
     a, b = endpoint.clients(2)
     a.prepare("q", "SELECT timestamptz 'now'")

@@ -14,8 +14,9 @@ from harness.wire import query
     {"application_name": "till", "client_encoding": "LATIN1", "DateStyle": "sql", "TimeZone": "asia/tokyo"},
     {"client_encoding": "'utf-8'", "datestyle": "ISO", "intervalstyle": "iso_8601"},
     {"options": "-c default_transaction_read_only=yes -c standard_conforming_strings=off"},
-    {"application_name": "caf\u00e9 " + "x" * 100},
-], ids=["nothing", "reported", "other spellings", "options", "cleaned name"])
+    {"application_name": "caf\u00e9"},
+    {"application_name": "x" * 100},
+], ids=["nothing", "reported", "other spellings", "options", "cleaned name", "long name"])
 def test_login_reports_what_the_server_would(pooler, db, parameters):
     expected = db.connect(**parameters).parameters
     pooler.connect(application_name="first", TimeZone="America/Lima").query("SET DateStyle = SQL")

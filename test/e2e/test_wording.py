@@ -1,6 +1,5 @@
 """PgBouncer's texts, which alerts and scripts look for, in errors and in the log."""
 
-import re
 
 import pytest
 
@@ -8,7 +7,6 @@ from harness import wire
 from harness.endpoint import USER
 from harness.logins import with_rules
 from harness.system import write_file
-from harness.waiting import wait_until
 from harness.wire import int32, message, query, startup
 
 LOGIN = startup({"user": USER})
@@ -108,7 +106,7 @@ def test_server_that_vanishes(start_pooler, relay):
 
 
 @pytest.mark.parametrize("command, reason", [
-    ("PAUSE", "pause mode"), ("RECONNECT", "database configuration changed|close_needed"),
+    ("PAUSE", "pause mode"), ("RECONNECT", "database configuration changed"),
     ("SET default_pool_size = 1", "too many servers in the pool"),
 ])
 def test_idle_server_is_closed(start_pooler, command, reason):
@@ -117,8 +115,7 @@ def test_idle_server_is_closed(start_pooler, command, reason):
     assert a.begin() != b.begin()
     a.query("COMMIT"), b.query("COMMIT")
     pooler.admin(command)
-    # One that is reading the catalog just then counts as released afterwards.
-    wait_until(lambda: re.search(f"closing because: ({reason})", pooler.log), reason)
+    pooler.await_log(f"closing because: {reason}")
 
 
 def test_removed_database(pooler):
