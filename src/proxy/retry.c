@@ -175,7 +175,10 @@ bool retry_after_loss(struct client *client, const struct error *error)
         return false;
     start_over(client);
     exchange->attempts++;
-    exchange->may_have_run |= pool->replica == NULL;
+    /* A rule can send a write to a replica, which may just have been promoted. */
+    bool is_read_only =
+        exchange->is_inside || exchange->request.begins || sql_is_read(exchange->request.expected);
+    exchange->may_have_run |= pool->replica == NULL || !is_read_only;
     exchange->lost_at = clock_read();
     if (pool->host != NULL)
         cluster_verify(pool->key.database->cluster, pool->host);

@@ -1,6 +1,5 @@
 """PgBouncer's texts, which alerts and scripts look for, in errors and in the log."""
 
-
 import pytest
 
 from harness import wire
