@@ -27,6 +27,14 @@ def pytest_addoption(parser):
     group.addoption("--pg-bin", help="directory of PostgreSQL's programs (default: the newest installed)")
     group.addoption("--mirror-seeds", metavar="N|FIRST-LAST",
                     help="how many seeds, or which, each mirror test runs (default: a few)")
+    group.addoption("--pooled-only", action="store_true",
+                    help="leave out the direct runs, which only prove what the tests expect")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("pooled_only"):
+        items[:] = [item for item in items
+                    if not hasattr(item, "callspec") or item.callspec.params.get("start_endpoint") != "direct"]
 
 
 @pytest.fixture(scope="session")

@@ -36,7 +36,7 @@ def start_instance(start_pooler, shop):
 def await_shares(instances, *expected):
     def read():
         rows = [instance.show("HOSTS")[0] for instance in instances]
-        return sorted((row["allowance"], row["instances"]) for row in rows)
+        return sorted((str(row["allowance"]), str(row["instances"])) for row in rows)
 
     wait_for_value(read, sorted((str(share), str(len(expected))) for share in expected))
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from .client import Client
 from .endpoint import GROUP, OTHER_USERS, PASSWORD_USERS, SUPERUSER, USER, Endpoint, password_of
 from .passwords import md5_secret, scram_secret
-from .system import (AS_ACCOUNT, LOOPBACK, environment, make_directory, reserve_port, run_as_account,
-                     write_file)
+from .system import (AS_ACCOUNT, LOOPBACK, environment, make_data_directory, make_directory, reserve_port,
+                     run_as_account, write_file)
 from .waiting import PATIENCE, wait_for_value, wait_until
 from .wire import ServerError
 
@@ -20,6 +20,7 @@ SETTINGS = {
     "synchronous_commit": "off",
     "autovacuum": "off",
     "jit": "off",
+    "wal_init_zero": "off",
     "shared_buffers": "32MB",
     "max_connections": 150,
     "timezone": "UTC",
@@ -46,7 +47,7 @@ class Installation:
 
     def __init__(self, owner, programs):
         self.programs = programs
-        self.template = make_directory(owner) / "data"
+        self.template = make_data_directory(owner) / "data"
         self._run("initdb", "-D", self.template, "-U", SUPERUSER, "--auth=trust", "--no-sync",
                   "--encoding=UTF8", "--locale=C", "--wal-segsize=1")
         roles = [f"CREATE ROLE {GROUP}"]
@@ -70,7 +71,7 @@ class Postgres:
     def __init__(self, owner, installation, **settings):
         self.programs = installation.programs
         self.directory = make_directory(owner)  # also holds its socket
-        self.data = self.directory / "data"
+        self.data = make_data_directory(owner) / "data"
         self.log_path = self.directory / "log"
         self.abstract_name = "@" + self.directory.name
         self.host, self.port = LOOPBACK, reserve_port(owner)

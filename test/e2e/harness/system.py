@@ -39,16 +39,21 @@ def run_as_account(*command, **options):
                           capture_output=True, timeout=3 * PATIENCE, **AS_ACCOUNT, **options)
 
 
-def make_directory(owner):
+def make_directory(owner, parent="/tmp"):
     """A directory of ACCOUNT's, removed with the ExitStack `owner`.
 
     It is directly under /tmp, as pytest's own are closed to other users and too long for a socket's name.
     """
-    path = Path(tempfile.mkdtemp(prefix="pgcarpool-test-", dir="/tmp"))
+    path = Path(tempfile.mkdtemp(prefix="pgcarpool-test-", dir=parent))
     owner.callback(shutil.rmtree, path)
     path.chmod(0o755)
     os.chown(path, ACCOUNT.pw_uid, -1)
     return path
+
+
+def make_data_directory(owner):
+    """In memory if there is room, as most of a short test's time would go on its database's files."""
+    return make_directory(owner, "/dev/shm" if shutil.disk_usage("/dev/shm").free > 2 << 30 else "/tmp")
 
 
 def write_file(path, text):
