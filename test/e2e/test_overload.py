@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from harness.crowd import ITEMS, Crowd, item_reads
+from harness.crowd import ITEMS, STALLED, Crowd, item_reads
 from harness.waiting import in_parallel, wait_until
 from harness.wire import FLUSH, SYNC, ask, bind, execute, parse, query, statement
 
@@ -182,10 +182,11 @@ def test_rider_that_is_taken_back_is_not_sent_again(start_pooler, relay, db):
         crowd.qualify(requests)
         db.query("BEGIN; LOCK vault")
         crowd.queue(requests)
-        before = relay.count_sent("FROM item")
+        before, port = relay.count_sent("FROM item"), rider.port
         relay.when_sent(requests[head], rider.vanish)
         crowd.release()
-        wait_until(lambda: not crowd.pooler.show("CLIENTS", state="waiting") and rider.socket.fileno() < 0)
+        wait_until(lambda: rider.socket.fileno() < 0)
+        wait_until(lambda: crowd.counts[STALLED] or not crowd.pooler.show("CLIENTS", port=port))
         crowd.pooler.admin("SHOW CLIENTS")
         db.query("COMMIT")
         assert head.read_until().value == "77" and head.works()
