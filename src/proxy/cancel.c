@@ -4,6 +4,7 @@
 
 #include "cancel_key.h"
 #include "idle.h"
+#include "link.h"
 #include "login.h"
 #include "net/tls.h"
 #include "ride.h"
@@ -114,6 +115,13 @@ static struct server *server_to_cancel(struct client *client)
     return streams || client->state == CLIENT_TUNNEL ? server : NULL;
 }
 
+/* Nothing of its request has been sent yet. */
+static bool awaits_own_backend(const struct client *client)
+{
+    return client->state == CLIENT_ACTIVE && client->server->login != NULL && client->login == NULL &&
+           client->replication == REPLICATION_NONE && client->exchange->query_started_at != 0;
+}
+
 /* Returns what to log of the requester. */
 static const char *cancel_locally(struct client *client)
 {
@@ -121,10 +129,14 @@ static const char *cancel_locally(struct client *client)
         console->canceled(client->login->console);
         return "cancel request for console client";
     }
-    if (client->state == CLIENT_RIDING || client_is_waiting(client)) {
+    if (client->state == CLIENT_RIDING || client_is_waiting(client) || awaits_own_backend(client)) {
         /* If it is the rider that is running, its ride stalls and is then given up. */
         if (client->state == CLIENT_RIDING)
             ride_leave(client);
+        if (client->state == CLIENT_ACTIVE) {
+            link_detach(client->server);
+            exchange_rewind(client->exchange);
+        }
         idle_fail_request(client, &canceled_by_user);
         client_proceed(client);
         return cancel_outcome(DELIVERED);

@@ -32,9 +32,11 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    def is_direct(item):
+        return hasattr(item, "callspec") and item.callspec.params.get("start_endpoint") == "direct"
+
     if config.getoption("pooled_only"):
-        items[:] = [item for item in items
-                    if not hasattr(item, "callspec") or item.callspec.params.get("start_endpoint") != "direct"]
+        items[:] = [item for item in items if not is_direct(item)]
 
 
 @pytest.fixture(scope="session")

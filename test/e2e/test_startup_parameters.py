@@ -82,6 +82,20 @@ def test_spelling_of_startup_parameters(endpoint, parameters, name, value):
     assert [client.setting(name) for client in [a, b, a]] == [value, default, value]
 
 
+def test_a_request_can_be_canceled_while_its_new_backend_logs_in(start_pooler, gate, memo):
+    gate.open()
+    pooler = start_pooler(entry={"connect_query": gate.sql})
+    client = pooler.connect(ignore_system_indexes="on")
+    assert pooler.connect().works()
+    gate.close()
+    client.send(query("INSERT INTO memo VALUES (1)"))
+    gate.await_arrivals()
+    client.cancel()
+    assert client.read_until().error.sqlstate == "57014"
+    gate.open()
+    assert client.works() and memo() == []
+
+
 def test_a_request_waits_until_its_new_backend_has_its_settings(start_pooler, gate):
     gate.open()
     pooler = start_pooler(entry={"connect_query": gate.sql})
