@@ -129,7 +129,9 @@ struct pool *pool_branch_named(struct pool *home, const char *partition, const c
 
 struct pool *pool_branch(struct pool *home, const char *partition, const struct host *replica)
 {
-    for (struct pool *pool = home; pool != NULL; pool = pool->next_branch) {
+    if (partition == NULL && replica == NULL)
+        return home;
+    for (struct pool *pool = home->next_branch; pool != NULL; pool = pool->next_branch) {
         if ((pool->replica ? pool->host == replica && replica != NULL : replica == NULL) &&
             same_text(pool->partition, partition))
             return pool;

@@ -70,7 +70,7 @@ static void assert_seen(uint64_t count, const char *what)
 static void the_schedules_reach_what_they_are_for(void **state)
 {
     assert_seen(tally->requests, "requests");
-#define X(constant, outcome, reason)   \
+#define X(constant, outcome, reason)                                       \
     if (strcmp(outcome, "alone") != 0 && (constant) != TAKEN_BACK_REPLICA) \
         assert_seen(tally->events[constant], outcome ": " reason);
     EACH_SHARING_EVENT(X)
