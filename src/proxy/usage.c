@@ -50,17 +50,25 @@ static const char *verdict_of(const struct client *client, uint32_t effects)
                                                                                  : sql_verdict_name(effects);
 }
 
+static uint64_t key_of(const struct client *client, uint64_t fingerprint)
+{
+    return fingerprint ^ client_database(client)->name_hash;
+}
+
+static struct account *new_account(const struct client *client, uint64_t key, struct bytes text)
+{
+    char redacted[SQL_REDACTED_SIZE];
+    sql_redact(text, client->dialect, redacted);
+    return account_new(key, client_database(client)->name, redacted);
+}
+
 static struct account *account_of(const struct client *client, struct bytes text, uint64_t fingerprint,
                                   uint32_t effects)
 {
-    const struct database *database = client_database(client);
-    uint64_t key = fingerprint ^ database->name_hash;
+    uint64_t key = key_of(client, fingerprint);
     struct account *account = accounts_find(accounts_of(client), key);
-    if (account == NULL) {
-        char redacted[SQL_REDACTED_SIZE];
-        sql_redact(text, client->dialect, redacted);
-        account = account_new(key, database->name, redacted);
-    }
+    if (account == NULL)
+        account = new_account(client, key, text);
     account->verdict = verdict_of(client, effects);
     return account;
 }
@@ -256,8 +264,12 @@ void usage_count_request(struct client *client)
     counts.calls = 1;
     counts.rides = client->state == CLIENT_RIDING;
     counts.max_time = counts.time;
-    struct bytes text = bound ? statement_text(bound) : request_text(client);
-    struct account *account = account_of(client, text, shape->fingerprint.low, request->expected);
+    /* Every rider comes here, and finding its text means reading its messages again. */
+    uint64_t key = key_of(client, shape->fingerprint.low);
+    struct account *account = accounts_find(accounts_of(client), key);
+    if (account == NULL)
+        account = new_account(client, key, bound ? statement_text(bound) : request_text(client));
+    account->verdict = verdict_of(client, request->expected);
     accounts_count(accounts_of(client), account, &counts);
     account_unref(account);
 }
