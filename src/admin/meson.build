@@ -36,8 +36,9 @@ admin_deps = [libsystemd, takeover]
 if libmicrohttpd.found()
   page_files = files('page/chart.js', 'page/elements.js', 'page/icon.svg', 'page/index.html', 'page/page.css',
                      'page/page.js', 'page/panels.js', 'page/pools.js')
-  admin_sources += custom_target(input: page_files, output: 'page_files.h',
-                                 command: [find_program('python3'), files('page/embed.py'), '@OUTPUT@', '@INPUT@'])
+  # Made when the build is set up, so that linters and editors find it before anything is compiled.
+  configure_file(input: page_files, output: 'page_arrays.h',
+                 command: [find_program('python3'), files('page/embed.py'), '@OUTPUT@', '@INPUT@'])
   admin_sources += files('figures.c', 'http.c', 'json.c', 'metrics.c', 'readiness.c', 'web.c', 'web_login.c',
                          'web_panels.c', 'web_tokens.c')
   admin_deps += libmicrohttpd

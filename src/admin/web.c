@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "metrics.h"
-#include "page_files.h"
+#include "page_arrays.h"
 #include "pool/registry.h"
 #include "readiness.h"
 #include "web_login.h"
