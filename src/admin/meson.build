@@ -1,49 +1,49 @@
 admin_sources = files(
-  'check.c',
-  'check_limits.c',
-  'check_plan.c',
-  'check_trial.c',
-  'cache.c',
-  'commands.c',
-  'commands_database.c',
-  'commands_syntax.c',
-  'console.c',
-  'console_extended.c',
-  'console_suspend.c',
-  'control.c',
-  'control_config.c',
-  'control_start.c',
-  'control_takeover.c',
-  'daemon.c',
-  'hosts.c',
-  'periodic.c',
-  'pidfile.c',
-  'sampler.c',
-  'service.c',
-  'show.c',
-  'show_connections.c',
-  'show_holders.c',
-  'show_pools.c',
-  'show_process.c',
-  'show_rules.c',
-  'show_sizing.c',
-  'show_statements.c',
-  'show_stats.c',
-  'signals.c',
-  'table.c',
+  'check/check.c',
+  'check/check_limits.c',
+  'check/check_plan.c',
+  'check/check_trial.c',
+  'console/cache.c',
+  'console/commands.c',
+  'console/commands_database.c',
+  'console/commands_syntax.c',
+  'console/console.c',
+  'console/console_extended.c',
+  'console/console_suspend.c',
+  'console/hosts.c',
+  'console/table.c',
+  'control/control.c',
+  'control/control_config.c',
+  'control/control_start.c',
+  'control/control_takeover.c',
+  'control/daemon.c',
+  'control/periodic.c',
+  'control/pidfile.c',
+  'control/sampler.c',
+  'control/service.c',
+  'control/signals.c',
+  'show/show.c',
+  'show/show_connections.c',
+  'show/show_holders.c',
+  'show/show_pools.c',
+  'show/show_process.c',
+  'show/show_rules.c',
+  'show/show_sizing.c',
+  'show/show_statements.c',
+  'show/show_stats.c',
 )
 admin_deps = [libsystemd, takeover]
 if libmicrohttpd.found()
-  page_files = files('page/chart.js', 'page/elements.js', 'page/icon.svg', 'page/index.html', 'page/page.css',
-                     'page/page.js', 'page/panels.js', 'page/pools.js')
+  page_files = files('http/page/chart.js', 'http/page/elements.js', 'http/page/icon.svg', 'http/page/index.html',
+                     'http/page/page.css', 'http/page/page.js', 'http/page/panels.js', 'http/page/pools.js')
   # Made when the build is set up, so that linters and editors find it before anything is compiled.
   configure_file(input: page_files, output: 'page_arrays.h',
-                 command: [find_program('python3'), files('page/embed.py'), '@OUTPUT@', '@INPUT@'])
-  admin_sources += files('figures.c', 'http.c', 'json.c', 'metrics.c', 'readiness.c', 'web.c', 'web_login.c',
-                         'web_panels.c', 'web_tokens.c')
+                 command: [find_program('python3'), files('http/page/embed.py'), '@OUTPUT@', '@INPUT@'])
+  admin_sources += files('http/figures.c', 'http/http.c', 'http/json.c', 'http/metrics.c', 'http/readiness.c',
+                         'http/web.c', 'http/web_login.c', 'http/web_panels.c', 'http/web_tokens.c')
   admin_deps += libmicrohttpd
 else
-  admin_sources += files('web_absent.c')
+  admin_sources += files('http/web_absent.c')
 endif
 admin = declare_dependency(
   link_with: static_library('admin', admin_sources, dependencies: admin_deps),

@@ -5,12 +5,12 @@
 #include <sys/param.h>
 #include <uv.h>
 
-#include "hba_rules.h"
-#include "ldap_reader.h"
-#include "rule_reader.h"
+#include "access/hba_rules.h"
+#include "access/ldap_reader.h"
+#include "access/user_list.h"
+#include "rules/rule_reader.h"
 #include "snapshot.h"
 #include "text.h"
-#include "user_list.h"
 #include "value.h"
 
 #define MOST_AUTOMATIC_WORKERS 8

@@ -1,9 +1,9 @@
 /* Settings that are valid alone, but not together. */
+#include "access/hba_rules.h"
+#include "access/user_list.h"
 #include "config/http_listen.h"
-#include "hba_rules.h"
 #include "snapshot.h"
 #include "text.h"
-#include "user_list.h"
 
 bool auth_type_is_built(enum auth_type type)
 {

@@ -1,7 +1,7 @@
 /* What is in force once entries and global settings are taken together. */
 #include <string.h>
 
-#include "user_list.h"
+#include "access/user_list.h"
 #include "value.h"
 
 static const struct config_database no_database;

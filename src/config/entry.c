@@ -5,7 +5,7 @@
 #include "builder.h"
 #include "members.h"
 #include "name_list.h"
-#include "rule_reader.h"
+#include "rules/rule_reader.h"
 #include "snapshot.h"
 #include "text.h"
 

@@ -3,12 +3,12 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "hba_rules.h"
-#include "ldap_reader.h"
+#include "access/hba_rules.h"
+#include "access/ldap_reader.h"
+#include "access/user_list.h"
 #include "members.h"
 #include "name_list.h"
-#include "rule_reader.h"
-#include "user_list.h"
+#include "rules/rule_reader.h"
 #include "value.h"
 
 static void free_database(struct config_database *database)

@@ -1,12 +1,12 @@
 #include <strings.h>
 
-#include "caching.h"
+#include "caching/caching.h"
 #include "connection.h"
-#include "dispatch.h"
-#include "idle.h"
 #include "net/listener.h"
-#include "route.h"
-#include "sweep.h"
+#include "query/dispatch.h"
+#include "query/idle.h"
+#include "routing/route.h"
+#include "upkeep/sweep.h"
 
 const struct console_hooks *console;
 

@@ -1,5 +1,5 @@
 foreach subject : ['conduit', 'passport']
   test('takeover_' + subject,
        executable('test_takeover_' + subject, 'test_' + subject + '.c', dependencies: [takeover, cmocka],
-                  c_args: '-Wno-unused-parameter'))
+                  include_directories: '../../../src/proxy', c_args: '-Wno-unused-parameter'))
 endforeach

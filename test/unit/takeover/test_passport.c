@@ -1,10 +1,10 @@
 /* The passports below are version 1 of the hand-over format. If they have to change after a release, count
  * TRANSFER_VERSION up, and keep them as what must still be read. */
-#include "../../../src/proxy/cancel_key.h"
-#include "../../../src/proxy/passport.h"
-#include "../../../src/proxy/subscriptions.h"
 #include "../seeded.h"
 #include "../testing.h"
+#include "cancel/cancel_key.h"
+#include "handover/passport.h"
+#include "listening/subscriptions.h"
 #include "proxy/transfer.h"
 #include "session/readback.h"
 

@@ -1,0 +1,349 @@
+#include "forward.h"
+
+#include <stdio.h>
+
+#include "judge.h"
+#include "link.h"
+#include "routing/rejections.h"
+#include "routing/retry.h"
+#include "routing/route.h"
+#include "servers/roles.h"
+#include "statements/commands.h"
+#include "statements/prepared.h"
+#include "usage.h"
+#include "wire/writer.h"
+
+enum {
+    /* PostgreSQL's limits, past which it would close the connection. */
+    MAX_SMALL_MESSAGE = 10000 + 1,
+    MAX_LARGE_MESSAGE = 0x3fffffff,
+    /* Enough of a Bind for its names, and of a session's statement for any RESET. */
+    LEADING_PART = 64 * 1024,
+    MAX_RETAINED = 256 * 1024,
+};
+
+static size_t size_limit(char type)
+{
+    switch (type) {
+    case 'Q':
+    case 'P':
+    case 'B':
+    case 'F':
+    case 'd':
+        return MAX_LARGE_MESSAGE;
+    case 'E':
+    case 'D':
+    case 'C':
+    case 'X':
+    case 'c':
+    case 'f':
+        return MAX_SMALL_MESSAGE;
+    case 'S':
+    case 'H':
+        return HEADER_SIZE;
+    default:
+        return 0;
+    }
+}
+
+bool client_message_valid(struct client *client, const struct message *message)
+{
+    char text[64];
+    size_t limit = size_limit(message->type);
+    if (limit == 0)
+        snprintf(text, sizeof text, "unknown pkt: invalid frontend message type %d",
+                 (unsigned char)message->type);
+    else if (!message_valid(message, limit) || message->size > (size_t)configured()->max_packet_size)
+        snprintf(text, sizeof text, "bad packet header: invalid message length %zu", message->size - 1);
+    else if (message->type == 'Q' && configured()->disable_pqexec)
+        snprintf(text, sizeof text, "PQexec disallowed");
+    else
+        return true;
+    client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION, text);
+    return false;
+}
+
+bool client_message_ready(const struct client *client, const struct message *message)
+{
+    if (message_complete(message) || message->type == 'd' || message->type == 'F')
+        return true;
+    bool is_statement = message->type == 'Q' || message->type == 'P';
+    bool is_read_whole = client->mode != POOL_SESSION || config_has_rejections(registry.config);
+    if (is_statement && is_read_whole && message->size <= MAX_STATEMENT_SIZE)
+        return false;
+    return message->bytes.size >= LEADING_PART;
+}
+
+static bool retains_input(const struct client *client)
+{
+    return client->server->prelude_left > 0 || client->exchange->is_tentative;
+}
+
+static void advance(struct client *client, size_t size)
+{
+    client->lane->stats.of[STAT_RECEIVED] += size;
+    if (client->exchange != NULL) {
+        client->exchange->request.has_shape = false;
+        client->exchange->resuming = false;
+    }
+    if (client->server != NULL && client->exchange != NULL && retains_input(client))
+        client->exchange->retained += (uint32_t)size;
+    else
+        stream_consume(&client->stream, size);
+}
+
+void client_discard(struct client *client, const struct message *message)
+{
+    client->discarding = (uint32_t)(message->size - message->bytes.size);
+    advance(client, message->bytes.size);
+}
+
+bool client_finish_discarding(struct client *client)
+{
+    if (client->discarding > 0) {
+        size_t size = bytes_first(client_unsent(client), client->discarding).size;
+        client->discarding -= (uint32_t)size;
+        advance(client, size);
+    }
+    return client->discarding == 0;
+}
+
+static void end_batch(struct client *client)
+{
+    struct exchange *exchange = client->exchange;
+    exchange->batch++;
+    bool may_end = exchange->batch == 1 || exchange->batch_may_end;
+    exchange->batch_open = exchange->batch_binds = exchange->batch_may_end = false;
+    statement_replace(&exchange->unnamed_in_batch, NULL);
+    /* A failed prelude makes the server skip only as far as this. */
+    exchange->held_back = retains_input(client);
+    exchange->is_examined = false;
+    /* Subscriptions, and startup values that a function has reset, are settled between transactions. So is
+     * the route, and a read-only mode that was only for this request. */
+    if (client->subscriptions != NULL || exchange->may_have_run || server_is_replica(client->server) ||
+        (config_has_routes(registry.config) && client->mode != POOL_SESSION && may_end) ||
+        (exchange->expected & (SQL_LISTENS | SQL_SETS_ANY)))
+        exchange->barrier = true;
+}
+
+enum progress forward_from(struct client *client, const struct message *message, size_t offset,
+                           enum purpose purpose, const void *subject)
+{
+    struct exchange *exchange = client->exchange;
+    char type = message->type;
+    stream_write(&client->server->stream, bytes_after(message->bytes, offset));
+    server_sent(client->server, type, purpose, subject);
+    usage_note_message(client, message);
+    exchange->streaming = (uint32_t)(message->size - message->bytes.size);
+    if (exchange->query_started_at == 0 && client->server->replies.count > 0)
+        exchange->query_started_at = worker_now();
+    advance(client, message->bytes.size);
+    exchange->batch_binds |= type == 'B';
+    if (request_ends_with_ready(type))
+        end_batch(client);
+    else if (type != 'H' && type != 'd' && type != 'c' && type != 'f')
+        exchange->batch_open = true;
+    return MOVED_ON;
+}
+
+enum progress forward_after_replies(struct client *client)
+{
+    client->exchange->barrier = client->exchange->resuming = true;
+    return MOVED_ON;
+}
+
+enum progress forward_refusal(struct client *client, const struct error *error)
+{
+    client->exchange->is_tentative = false;
+    exchange_release_input(client);
+    put_bind(server_output(client->server), "", "pgcarpool refused the next message");
+    server_sent(client->server, 'B', FOR_REFUSAL, error);
+    client->exchange->refusal = NULL;
+    return forward_after_replies(client);
+}
+
+bool refusal_reply(struct server *server, const struct owed *entry, const struct message *message)
+{
+    (void)message;
+    meter_error(server->seat.lane, entry->subject);
+    put_error(client_output(server->client), "ERROR", entry->subject);
+    return true;
+}
+
+void refusal_ended(struct server *server, const struct owed *entry, enum outcome outcome)
+{
+    (void)entry;
+    if (outcome == FAILED)
+        server->client->exchange->help_failed = server->client->exchange->undone = true;
+}
+
+struct sql_shape forward_shape(struct client *client, struct bytes text)
+{
+    struct request *request = &client->exchange->request;
+    if (!request->has_shape)
+        request->shape = sql_scan(text, client->dialect);
+    request->has_shape = true;
+    return request->shape;
+}
+
+/* A Query also ends the unnamed statement. */
+static enum progress forward_query(struct client *client, const struct message *message)
+{
+    struct reader reader = reader_over(message_body(message));
+    struct bytes text = reader_text(&reader);
+    if (!message_complete(message)) {
+        note_unknown(client);
+    } else if (reader_finished(&reader) && commands_may_matter(client)) {
+        struct sql_shape shape = forward_shape(client, text);
+        if (note_statement(client, text, &shape, bytes_of("")))
+            return commands_forward_query(client, message, text);
+    }
+    return prepared_forward_unnamed_end(client, message);
+}
+
+static enum progress forward_copy_data(struct client *client, const struct message *first)
+{
+    struct message run = *first, next;
+    struct bytes input = client_unsent(client);
+    size_t max_size = (size_t)configured()->max_packet_size;
+    while (message_complete(&run) && message_peek(bytes_after(input, run.size), &next) && next.type == 'd' &&
+           message_complete(&next) && message_valid(&next, max_size)) {
+        run.size += next.size;
+        run.bytes.size = run.size;
+    }
+    return forward_from(client, &run, 0, FOR_CLIENT, NULL);
+}
+
+static enum progress forward_message(struct client *client, const struct message *message)
+{
+    switch (message->type) {
+    case 'Q':
+        return forward_query(client, message);
+    case 'P':
+        return prepared_forward_parse(client, message);
+    case 'B':
+        return prepared_forward_bind(client, message);
+    case 'D':
+        return prepared_forward_describe(client, message);
+    case 'C':
+        return prepared_forward_close(client, message);
+    case 'E':
+        return commands_forward_execute(client, message);
+    case 'd':
+        return forward_copy_data(client, message);
+    case 'F':
+        note_unknown(client);
+        readback_guess_from(&client->exchange->readback, message_body(message), false);
+        return forward_from(client, message, 0, FOR_CLIENT, NULL);
+    default:
+        return forward_from(client, message, 0, FOR_CLIENT, NULL);
+    }
+}
+
+/* What the pooler sent ahead of it failed, and the client has had that error. */
+static enum progress fail_message(struct client *client, const struct message *message)
+{
+    client->exchange->help_failed = false;
+    if (message->type == 'Q' || message->type == 'F') {
+        server_send_sync(client->server, FOR_CLIENT);
+        end_batch(client);
+    }
+    client_discard(client, message);
+    return MOVED_ON;
+}
+
+static bool must_wait(struct client *client)
+{
+    struct exchange *exchange = client->exchange;
+    struct server *server = client->server;
+    if (server->replies.count == 0)
+        exchange->barrier = false;
+    if ((!exchange->barrier && !exchange->held_back) || replies_await_copy_data(&server->replies))
+        return false;
+    server_ask_for_replies(server);
+    return true;
+}
+
+static enum progress pass_rest(struct client *client)
+{
+    struct bytes part = bytes_first(client_unsent(client), client->exchange->streaming);
+    stream_write(&client->server->stream, part);
+    client->exchange->streaming -= (uint32_t)part.size;
+    advance(client, part.size);
+    return client->exchange->streaming > 0 ? NEEDS_INPUT : MOVED_ON;
+}
+
+static const struct error *screen(struct client *client, const struct message *message)
+{
+    const struct error *refusal =
+        config_has_rejections(registry.config) ? rules_screen(client, message) : NULL;
+    if (refusal == NULL && client->exchange->is_rooted && server_is_replica(client->server))
+        refusal = retry_screen(client, message);
+    return refusal;
+}
+
+static enum progress forward_next(struct client *client)
+{
+    struct exchange *exchange = client->exchange;
+    struct server *server = client->server;
+    /* One that was opened for this client is ready before its login is over, and has had no prelude yet. */
+    if (server->state != SERVER_READY || server->login != NULL || stream_congested(&server->stream) ||
+        roles_cut_if_due(server))
+        return BLOCKED;
+    if (exchange->streaming > 0)
+        return pass_rest(client);
+    if (link_is_over(server)) {
+        link_finish(server);
+        return BLOCKED;
+    }
+    if (!client_finish_discarding(client))
+        return NEEDS_INPUT;
+    if (must_wait(client))
+        return BLOCKED;
+
+    struct message message;
+    if (!message_peek(client_unsent(client), &message))
+        return NEEDS_INPUT;
+    if (!client_message_valid(client, &message))
+        return BLOCKED;
+    if (message.type == 'X') {
+        client->leaving = client->said_goodbye = true;
+        return BLOCKED;
+    }
+    /* Nobody would learn how a further request went. */
+    if (client->leaving && !exchange->batch_open && !server->replies.copying_in)
+        return BLOCKED;
+    if (exchange->refusal != NULL)
+        return forward_refusal(client, exchange->refusal);
+    if (exchange->help_failed)
+        return fail_message(client, &message);
+    if (server_will_skip(server) && message.type != 'S') {
+        client_discard(client, &message);
+        return MOVED_ON;
+    }
+    if (!client_message_ready(client, &message))
+        return NEEDS_INPUT;
+    if (server_is_replica(server) && !exchange->is_examined)
+        return retry_examine_next(client) ? MOVED_ON : BLOCKED;
+    if (server_is_replica(server) && retry_is_latecomer(client, &message)) {
+        if (server->replies.count > 0)
+            return forward_after_replies(client);
+        return retry_await_replica(client) ? MOVED_ON : BLOCKED;
+    }
+    /* What cannot be kept for a second attempt waits until none can be needed. */
+    if (server->prelude_left > 0 && (!message_complete(&message) || exchange->retained > MAX_RETAINED))
+        return forward_after_replies(client);
+    if (config_has_rejections(registry.config) && rules_review_is_due(server))
+        return rules_review_session(server);
+    const struct error *refusal = screen(client, &message);
+    return refusal ? forward_refusal(client, refusal) : forward_message(client, &message);
+}
+
+bool forward_input(struct client *client)
+{
+    enum progress progress;
+    do
+        progress = forward_next(client);
+    while (progress == MOVED_ON && client->state == CLIENT_ACTIVE);
+    return progress == NEEDS_INPUT;
+}

@@ -1,0 +1,326 @@
+#include "retry.h"
+
+#include <stdlib.h>
+
+#include "query/judge.h"
+#include "query/link.h"
+#include "query/request.h"
+#include "route.h"
+#include "sql/ending.h"
+
+enum {
+    MAX_ATTEMPTS = 3,
+    MAX_TENTATIVE_REQUEST = 256 * 1024,
+    MAX_HELD_REPLY = 32 * 1024,
+};
+
+/* What names nothing, like COMMIT or SET, reads nothing. */
+#define TAKES_SNAPSHOT (SQL_NEEDS_CATALOG | SQL_HAS_COMMANDS | SQL_OPAQUE)
+
+static bool needs_freshness(const struct request *request)
+{
+    return request->size == 0 || (request->after_begin & TAKES_SNAPSHOT);
+}
+
+/* A transaction can start again on the primary, unseen but for now(), while each statement has had a snapshot
+ * of its own and has left nothing behind. */
+static void note_if_rooted(struct server *server)
+{
+    struct client *client = server->client;
+    struct exchange *exchange = client->exchange;
+    const struct request *request = &exchange->request;
+    const char *level = settings_get(client->settings, "default_transaction_isolation");
+    unsigned isolation = exchange->begin_modes & SQL_ISOLATION_MODES;
+    bool keeps_snapshot = isolation != 0  ? isolation == SQL_MODE_REPEATABLE_READ
+                          : level != NULL ? strncmp(level, "read ", strlen("read ")) != 0
+                                          : !server->reads_committed;
+    bool is_only_begin = exchange->query_started_at == 0 ||
+                         (request->begins && request->statements == 1 && request->size != 0);
+    exchange->has_snapshot |= keeps_snapshot && (request->after_begin & TAKES_SNAPSHOT) &&
+                              !(request->after_begin & SQL_CONTROLS_TRANSACTION);
+    exchange->is_rooted |= !is_only_begin && (keeps_snapshot || request->size == 0 || request->has_portal ||
+                                              !sql_is_read(request->after_begin));
+}
+
+void retry_prepare(struct server *server)
+{
+    struct client *client = server->client;
+    struct exchange *exchange = client->exchange;
+    const struct request *request = &exchange->request;
+    if (cluster_of(client_database(client)) == NULL)
+        return;
+    bool is_lone_read =
+        exchange->begin == BEGIN_NONE && sql_is_read(request->expected | request->after_begin);
+    exchange->is_tentative = request->size != 0 && request->size <= MAX_TENTATIVE_REQUEST &&
+                             server->pins == 0 && !server->in_session && exchange->attempts < MAX_ATTEMPTS &&
+                             !exchange->is_rooted && (server_is_replica(server) || is_lone_read);
+    exchange->is_inside = exchange->begin == BEGIN_DEFERRED || server->replies.status != 'I';
+    if (request->begins)
+        exchange->begin_modes = request->begin_modes;
+    if (server_is_replica(server))
+        note_if_rooted(server);
+    exchange->is_examined = exchange->query_started_at != 0;
+}
+
+static void settle(struct server *server)
+{
+    server->client->exchange->is_tentative = false;
+    exchange_release_input(server->client);
+}
+
+/* Its server is gone or going, and knows nothing of it any longer. */
+static void start_over(struct client *client)
+{
+    struct exchange *exchange = client->exchange;
+    exchange_rewind(exchange);
+    exchange->begin = exchange->is_inside ? BEGIN_DEFERRED : BEGIN_NONE;
+    /* Its time on a server must not count against query_wait_timeout. */
+    exchange->waiter.since = worker_now();
+    /* The transaction may yet go to another replica, or end on none. */
+    if (exchange->is_inside)
+        route_note_read(client);
+    client->state = CLIENT_IDLE;
+}
+
+bool retry_is_replicas_refusal(const struct server *server, struct client *client, const struct error *error)
+{
+    if (!server_is_replica(server))
+        return false;
+    bool is_beyond_it = error_is(error, SQLSTATE_READ_ONLY_TRANSACTION) ||
+                        error_is(error, SQLSTATE_NOT_IN_PREREQUISITE_STATE) ||
+                        (error_is(error, SQLSTATE_FEATURE_NOT_SUPPORTED) &&
+                         (error->routine == NULL || strcmp(error->routine, "RevalidateCachedQuery") != 0));
+    struct history *history = request_history(&client->exchange->request);
+    if (is_beyond_it && history != NULL)
+        history->refused_by_replica = true;
+    /* Class 40 is a conflict with recovery. Class 42 may be about what it has yet to replay. */
+    bool may_be_behind = client->exchange->route.fresh_as_of == 0 && strncmp(error->code, "42", 2) == 0 &&
+                         !error_is(error, SQLSTATE_SYNTAX_ERROR);
+    return is_beyond_it || may_be_behind || strncmp(error->code, "40", 2) == 0;
+}
+
+/* Returns false if the error is the client's. */
+static bool take_error(struct server *server, const struct message *message)
+{
+    struct client *client = server->client;
+    struct error error = error_parse(message_body(message));
+    if (error_ends_session(&error))
+        return relay_is_fatal(server, message);
+    if (!retry_is_replicas_refusal(server, client, &error))
+        return false;
+    relay_drop_all(server);
+    link_detach(server);
+    server_close(server, "its request goes to the primary");
+    start_over(client);
+    client->exchange->attempts++;
+    route_to_primary(client);
+    return true;
+}
+
+/* A backend that goes down with its server says so in a mere warning. */
+static bool is_prompt_notice(const struct message *message)
+{
+    return message->type == 'N' && strncmp(error_parse(message_body(message)).code, "57P", 3) != 0;
+}
+
+bool retry_lets_pass(struct server *server, struct bytes input)
+{
+    /* Until all of it is sent, the rest may be waiting for these very replies. */
+    bool is_all_sent = server->client->exchange->held_back;
+    struct message message;
+    for (size_t size = 0; message_peek(bytes_after(input, size), &message);) {
+        size += message.size;
+        if (size > MAX_HELD_REPLY || message.size < HEADER_SIZE)
+            break;
+        if (!message_complete(&message) || (message.type == 'E' && take_error(server, &message)))
+            return false;
+        if (!is_all_sent && !relay_shows_next(server) && message.type != 'E')
+            return true;
+        if (!is_all_sent || message.type == 'Z' || message.type == 'E' || is_prompt_notice(&message))
+            break;
+        if (bytes_after(input, size).size < HEADER_SIZE)
+            return false;
+    }
+    if (input.size < HEADER_SIZE)
+        return false;
+    settle(server);
+    return true;
+}
+
+bool retry_is_possible(const struct server *server)
+{
+    const struct client *client = server->client;
+    struct exchange *exchange = client->exchange;
+    if (client->state != CLIENT_ACTIVE || !server_is_replica(server) || exchange->is_rooted)
+        return exchange != NULL && exchange->is_tentative;
+    if (server->login != NULL) {
+        exchange->is_inside = exchange->begin == BEGIN_DEFERRED;
+        return true;
+    }
+    /* Any other request of unknown size would have rooted it. */
+    bool has_only_begun = exchange->request.size == 0;
+    bool idles = has_only_begun || (server->replies.status == 'T' && replies_settled(&server->replies));
+    if (idles) {
+        exchange->is_inside = true;
+        exchange->request = (struct request){0};
+    }
+    return idles || exchange->is_tentative;
+}
+
+bool retry_after_loss(struct client *client, const struct error *error)
+{
+    struct exchange *exchange = client->exchange;
+    struct pool *pool = client->lane->pool;
+    if (cluster_of(pool->key.database) == NULL || exchange->attempts >= MAX_ATTEMPTS || exchange->cancel_sent)
+        return false;
+    start_over(client);
+    exchange->attempts++;
+    /* A rule can send a write to a replica, which may just have been promoted. */
+    bool is_read_only =
+        exchange->is_inside || exchange->request.begins || sql_is_read(exchange->request.expected);
+    exchange->may_have_run |= pool->replica == NULL || !is_read_only;
+    exchange->lost_at = clock_read();
+    if (pool->host != NULL)
+        cluster_verify(pool->key.database->cluster, pool->host);
+    /* Neither a conflict with recovery nor a connection that ends without a word is an administrator's doing.
+     */
+    if (pool->replica != NULL && (strncmp(error->code, "40", 2) == 0 || error->body.size == 0)) {
+        route_to_primary(client);
+        return true;
+    }
+    exchange->loss = error_copy(error);
+    route_await_verdict(client);
+    return true;
+}
+
+/* pg_terminate_backend must still end a query, and looks just like a shutdown until the host is asked. */
+bool retry_judge(struct client *client, bool is_overdue)
+{
+    struct exchange *exchange = client->exchange;
+    const struct pool *pool = client->lane->pool;
+    /* After a reload with other hosts, nobody is asking any longer. */
+    bool is_hosts_fault = pool->host == NULL || pool->cut_at >= exchange->started_at ||
+                          pool->key.database->reclustered_at >= exchange->lost_at;
+    if (!is_hosts_fault && !is_overdue && pool->host->verified_at < exchange->lost_at)
+        return false;
+    struct error *loss = exchange->loss;
+    exchange->loss = NULL;
+    if (is_hosts_fault)
+        route_to_primary(client);
+    else
+        client_fail(client, loss);
+    free(loss);
+    return true;
+}
+
+/* Whether the request starts by ending a transaction that would leave nothing behind, and so can end
+ * anywhere. */
+static bool is_about_to_end(const struct client *client)
+{
+    const struct request *request = &client->exchange->request;
+    bool runs_first = request->types[0] == 'Q' || request->types[request->types[0] == 'P'] == 'B';
+    return (request->expected & SQL_CONTROLS_TRANSACTION) && !request->begins && runs_first &&
+           (client->server->replies.status == 'E' || !link_expects_state(client)) &&
+           sql_starts_by_ending(request_text(client), client->dialect);
+}
+
+static bool needs_primary(const struct request *request)
+{
+    const struct history *history = request_history(request);
+    return (request->expected & (NEEDS_PRIMARY | SQL_BEGINS)) ||
+           (history != NULL && history->refused_by_replica);
+}
+
+static void move_to_primary(struct client *client)
+{
+    bool has_failed = client->server->replies.status == 'E';
+    link_abandon(client->server, NULL);
+    client->exchange->is_inside = true;
+    start_over(client);
+    if (has_failed)
+        client->exchange->begin = BEGIN_ABORTED;
+    route_to_primary(client);
+}
+
+bool retry_await_replica(struct client *client)
+{
+    static const struct error lagging = {
+        .code = SQLSTATE_SERIALIZATION_FAILURE,
+        .message = "the replica of this read-only transaction has fallen behind",
+        .hint = "Retry the transaction.",
+    };
+    struct exchange *exchange = client->exchange;
+    enum freshness freshness = route_await_freshness(client, !exchange->is_rooted);
+    if (freshness != STALE)
+        return freshness == FRESH;
+    if (!exchange->is_rooted && !exchange->cancel_sent) {
+        move_to_primary(client);
+        return false;
+    }
+    exchange->refusal = exchange->cancel_sent ? &canceled_by_user : &lagging;
+    return true;
+}
+
+bool retry_examine_next(struct client *client)
+{
+    struct exchange *exchange = client->exchange;
+    const struct request *request = &exchange->request;
+    if (exchange->query_started_at == 0)
+        exchange->query_started_at = worker_now();
+    request_examine(client);
+    exchange->is_rooted |= client->server->replies.status != 'T';
+    /* It may end the transaction and start another. */
+    exchange->has_snapshot &= !(request->expected & SQL_CONTROLS_TRANSACTION);
+
+    if ((!exchange->is_rooted && needs_primary(request)) ||
+        ((needs_primary(request) || needs_freshness(request)) && is_about_to_end(client))) {
+        move_to_primary(client);
+        return false;
+    }
+    if (needs_freshness(request) && !exchange->has_snapshot && client->server->replies.status == 'T' &&
+        !retry_await_replica(client))
+        return false;
+    /* It may have waited, and then have turned out not to need to. */
+    route_stop_waiting(client);
+    exchange->route.deadline = 0;
+    retry_prepare(client->server);
+    return true;
+}
+
+static uint32_t effects_of(struct client *client, struct bytes text)
+{
+    struct sql_shape shape = sql_scan(text, client->dialect);
+    return judge(client, text, &shape).expected;
+}
+
+bool retry_is_latecomer(struct client *client, const struct message *message)
+{
+    const struct exchange *exchange = client->exchange;
+    if (exchange->request.size != 0 || exchange->has_snapshot || client->server->replies.status == 'E')
+        return false;
+    if (client_awaits_replica(client))
+        return true;
+    if (client->request_at <= exchange->route.covers)
+        return false;
+    struct bytes text = message_statement(client, message);
+    return text.size > 0 ? !message_complete(message) || (effects_of(client, text) & TAKES_SNAPSHOT)
+                         : message->type == 'F';
+}
+
+const struct error *retry_screen(struct client *client, const struct message *message)
+{
+    static const struct error out_of_place = {
+        .code = SQLSTATE_FEATURE_NOT_SUPPORTED,
+        .message = "statement needs the primary, but its read-only transaction runs on a replica",
+        .detail = "Advisory locks, held cursors and signals to backends concern one host only.",
+        .hint = "Run it first in the transaction, or put /* pgcarpool: primary */ in its first statement.",
+    };
+    struct bytes text = message->type != 'P' ? message_statement(client, message) : bytes_of("");
+    if (text.size == 0 || !message_complete(message))
+        return NULL;
+    uint32_t effects = effects_of(client, text), lock = SQL_PRIMARY_ONLY | SQL_WRITES;
+    bool is_known = !(effects & SQL_OPAQUE);
+    return is_known && ((effects & (SQL_ADVISORY_LOCKS | SQL_HELD_CURSORS)) || (effects & lock) == lock)
+               ? &out_of_place
+               : NULL;
+}

@@ -1,0 +1,477 @@
+#include "commands.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "prepared.h"
+#include "query/judge.h"
+#include "routing/rejections.h"
+#include "wire/writer.h"
+
+/* What the pooler put into a Query behind one command. */
+struct insertion {
+    uint32_t statements;
+    uint32_t size;
+};
+
+struct commands {
+    struct commands *next; /* among the exchange's bound portals */
+    char *portal;
+    char *text;
+    struct sql_verdict verdict;
+    struct insertion *insertions; /* one for each command; NULL for a portal */
+    uint32_t completed;           /* of the client's statements */
+    uint32_t next_command;
+    uint32_t hidden; /* inserted statements whose replies are still to come */
+    bool follow_up;  /* a reset that stands alone has run */
+};
+
+static struct commands *commands_new(const struct client *client, struct bytes text)
+{
+    struct commands *commands = xcalloc(1, sizeof *commands);
+    commands->text = xmemdup(text.data, text.size);
+    judge_thoroughly(client, text, &commands->verdict);
+    return commands;
+}
+
+static void commands_free(struct commands *commands)
+{
+    sql_verdict_free(&commands->verdict);
+    free(commands->insertions);
+    free(commands->portal);
+    free(commands->text);
+    free(commands);
+}
+
+#define each_command(command, verdict)                            \
+    for (const struct sql_command *command = (verdict)->commands; \
+         command != (verdict)->commands + (verdict)->command_count; command++)
+
+static bool resets(const struct sql_command *command)
+{
+    return command->kind == SQL_RESET || command->kind == SQL_RESET_ALL || command->kind == SQL_DISCARD_ALL;
+}
+
+/* With anything behind it in its Query, it would be in a transaction block and behave differently. */
+static bool stands_alone(const struct sql_command *command)
+{
+    return command->kind == SQL_DISCARD_ALL || (command->local && command->ordinal == 0 && command->last);
+}
+
+/* Nothing else may be in flight, before it or behind it. */
+static bool runs_in_step(const struct client *client, const struct sql_verdict *verdict)
+{
+    each_command(command, verdict) {
+        if (!resets(command) ? client->mode != POOL_SESSION : stands_alone(command))
+            return true;
+    }
+    return false;
+}
+
+bool commands_may_matter(const struct client *client)
+{
+    return client->mode != POOL_SESSION || client->startup != NULL ||
+           client->server->backend.baseline != NULL;
+}
+
+/* Names */
+
+static bool send_missing_aliases(struct client *client, const struct sql_verdict *verdict)
+{
+    each_command(command, verdict) {
+        const struct prepared *prepared =
+            resets(command) || !command->name ? NULL : prepared_find(client->prepared, command->name);
+        if (prepared == NULL)
+            continue;
+        const struct alias *alias = alias_find(&client->server->backend.copies, command->name);
+        bool runs = command->kind == SQL_EXECUTE;
+        if (alias == NULL || (runs && alias->statement != prepared->statement)) {
+            replay_as_alias(client, command->name, runs ? prepared : NULL);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_room_for_prepares(const struct client *client, const struct sql_verdict *verdict)
+{
+    size_t size = 0;
+    each_command(command, verdict)
+        size += command->kind == SQL_PREPARE ? command->end - command->start : 0;
+    return size == 0 || prepared_fits(client->prepared, size);
+}
+
+/* The rule may be younger than the statement. */
+static const struct config_rule *rule_against_executed(const struct client *client,
+                                                       const struct sql_verdict *verdict)
+{
+    each_command(command, verdict) {
+        const struct prepared *prepared = command->kind == SQL_EXECUTE && command->name
+                                              ? prepared_find(client->prepared, command->name)
+                                              : NULL;
+        const struct config_rule *rule =
+            prepared ? rule_against(client, statement_text(prepared->statement)) : NULL;
+        if (rule != NULL)
+            return rule;
+    }
+    return NULL;
+}
+
+static bool names_are_ready(struct client *client, const struct sql_verdict *verdict, bool is_query)
+{
+    struct server *server = client->server;
+    /* An aborted transaction refuses them before it looks at any name. */
+    bool refused = client->exchange->aborted && server->replies.count == 0 &&
+                   !(verdict->effects & SQL_CONTROLS_TRANSACTION);
+    if (client->mode == POOL_SESSION || refused || !runs_in_step(client, verdict))
+        return true;
+    bool in_clients_batch = client->exchange->batch_open;
+    const struct config_rule *rule = rule_against_executed(client, verdict);
+    if (server->replies.count > server->prelude_left) {
+        forward_after_replies(client);
+    } else if (rule != NULL) {
+        forward_refusal(client, rule_rejection(client, rule));
+    } else if (!has_room_for_prepares(client, verdict)) {
+        forward_refusal(client, &too_many_statements);
+    } else if (send_missing_aliases(client, verdict)) {
+        /* Or the Query would run in the transaction, and with the snapshot, of our Parse. */
+        if (is_query && !in_clients_batch)
+            server_send_sync(server, FOR_NOBODY);
+        forward_after_replies(client);
+    } else {
+        return true;
+    }
+    return false;
+}
+
+bool commands_allow(struct client *client, struct bytes text, const struct sql_shape *shape)
+{
+    uint32_t expected = judge(client, text, shape).expected;
+    client->exchange->borrows_rows |= (expected & SQL_BORROWS_ROWS) != 0;
+    if (!(expected & SQL_HAS_COMMANDS))
+        return true;
+    struct sql_verdict verdict;
+    judge_thoroughly(client, text, &verdict);
+    bool executes = verdict.command_count > 0 && verdict.commands[0].kind == SQL_EXECUTE;
+    client->exchange->borrows_rows |= executes;
+    bool ready = !executes || names_are_ready(client, &verdict, false);
+    sql_verdict_free(&verdict);
+    return ready;
+}
+
+char *commands_lone_deallocate(const struct client *client, struct bytes text)
+{
+    struct sql_verdict verdict;
+    judge_thoroughly(client, text, &verdict);
+    const struct sql_command *command = verdict.commands;
+    char *name = verdict.command_count == 1 && command->kind == SQL_DEALLOCATE && command->ordinal == 0 &&
+                         command->last
+                     ? xstrdup(command->name)
+                     : NULL;
+    sql_verdict_free(&verdict);
+    return name;
+}
+
+/* Effects */
+
+static struct bytes body_of(const struct client *client, const struct commands *commands,
+                            const struct sql_command *prepare)
+{
+    return sql_prepared_body((struct bytes){commands->text + prepare->start, prepare->end - prepare->start},
+                             client->dialect);
+}
+
+/* The arguments stand where a Bind's values would, but are not laid out like them. */
+static void note_executed(struct client *client, struct bytes text, struct bytes arguments)
+{
+    struct sql_shape shape = sql_scan(text, client->dialect);
+    bool has_commands = note_statement(client, text, &shape, bytes_of(""));
+    if (client->exchange->effects & SQL_SETS_ANY)
+        readback_guess_from(&client->exchange->readback, arguments, true);
+    if (has_commands)
+        note_unknown(client);
+}
+
+static void note_execute(struct client *client, const struct commands *commands,
+                         const struct sql_command *execute)
+{
+    const char *name = execute->name ? execute->name : "";
+    struct bytes arguments = {commands->text + execute->start, execute->end - execute->start};
+    for (const struct sql_command *earlier = execute; earlier-- != commands->verdict.commands;) {
+        if (earlier->kind == SQL_PREPARE && earlier->name != NULL && strcmp(earlier->name, name) == 0) {
+            note_executed(client, body_of(client, commands, earlier), arguments);
+            break;
+        }
+    }
+    const struct prepared *prepared = prepared_find(client->prepared, name);
+    if (prepared != NULL)
+        note_executed(client, statement_text(prepared->statement), arguments);
+    else
+        note_unknown(client);
+}
+
+/* A startup role is put back, so for its client "none" is always a choice. */
+static void ask_after_reset(struct client *client, const char *name)
+{
+    bool restored = settings_get(client->startup, name) != NULL;
+    settings_add(&client->exchange->readback.names, name, restored ? ASKED_AFTER_SET : ASKED_AFTER_RESET);
+}
+
+static void note_reset(struct client *client, const struct sql_command *command)
+{
+    struct exchange *exchange = client->exchange;
+    exchange->has_reset = true;
+    /* With nothing set beyond the startup values, which are put back, nothing changes. */
+    if (command->local || (client->settings == client->startup && !(exchange->effects & SETS_FOR_SESSION)))
+        return;
+    if (command->name != NULL && (strcmp(command->name, ROLE) == 0 || setting_is_custom(command->name))) {
+        ask_after_reset(client, command->name);
+        exchange->effects |= SQL_SETS_NAMED;
+        return;
+    }
+    if (command->kind != SQL_RESET_ALL && (command->name == NULL || setting_is_identity(command->name)))
+        ask_after_reset(client, ROLE);
+    exchange->effects |= SQL_SETS_ANY;
+}
+
+static void note_commands(struct client *client, const struct commands *commands)
+{
+    if (runs_in_step(client, &commands->verdict))
+        client->exchange->barrier = true;
+    if (client->mode == POOL_SESSION)
+        return;
+    each_command(command, &commands->verdict) {
+        if (resets(command))
+            note_reset(client, command);
+        else if (command->kind == SQL_EXECUTE)
+            note_execute(client, commands, command);
+        else if (command->name != NULL && is_shared_name(command->name))
+            prepared_distrust_copies(client->server);
+    }
+}
+
+/* Restoring startup values */
+
+static void restore(struct client *client, const struct sql_command *command, struct script *script)
+{
+    const struct settings *startup = settings_without_backend_options(client->startup);
+    const struct settings *defaults = settings_merge(client->server->backend.baseline, startup);
+    script_restore_defaults(script, defaults, command->name, command->local);
+    if (command->kind == SQL_DISCARD_ALL)
+        script_restore_defaults(script, defaults, SESSION_AUTHORIZATION, false);
+    settings_unref(defaults);
+    settings_unref(startup);
+}
+
+static void restore_behind(struct client *client, const struct sql_command *command)
+{
+    struct server_script script = server_script(client->server, FOR_HELP, NAMING_SCRATCH);
+    /* DISCARD ALL has committed by itself, and an error later in the batch must not undo only our part. */
+    if (command->kind == SQL_DISCARD_ALL)
+        script.opening = "BEGIN";
+    restore(client, command, &script.script);
+    if (command->kind == SQL_DISCARD_ALL && script.opening == NULL)
+        server_script_run(&script, "COMMIT");
+}
+
+struct inserter {
+    struct script script;
+    struct buffer *out;
+    struct insertion *insertion;
+};
+
+static void insert(struct script *script, const char *sql, bool constant)
+{
+    (void)constant;
+    struct inserter *inserter = CONTAINER_OF(script, struct inserter, script);
+    buffer_printf(inserter->out, ";%s", sql);
+    inserter->insertion->statements++;
+    inserter->insertion->size += 1 + (uint32_t)strlen(sql);
+}
+
+/* Inside the text, because the statement after a RESET must already see the values. One that stands
+ * alone is followed up when it has run. */
+static void put_query_with_restores(struct client *client, struct commands *commands, struct buffer *out)
+{
+    commands->insertions = xcalloc(commands->verdict.command_count, sizeof *commands->insertions);
+    struct inserter inserter = {{insert}, out, commands->insertions};
+    size_t mark = message_begin(out, 'Q'), copied = 0;
+    each_command(command, &commands->verdict) {
+        if (resets(command) && !stands_alone(command)) {
+            buffer_append(out, commands->text + copied, command->end - copied);
+            copied = command->end;
+            restore(client, command, &inserter.script);
+        }
+        inserter.insertion++;
+    }
+    put_cstring(out, commands->text + copied);
+    message_end(out, mark);
+}
+
+/* Sending */
+
+enum progress commands_forward_query(struct client *client, const struct message *message, struct bytes text)
+{
+    struct commands *commands = commands_new(client, text);
+    if (!names_are_ready(client, &commands->verdict, true)) {
+        commands_free(commands);
+        return MOVED_ON;
+    }
+    note_commands(client, commands);
+    client->exchange->unnamed_changes++;
+    statement_replace(&client->server->backend.unnamed, NULL);
+    put_query_with_restores(client, commands, server_output(client->server));
+    return forward_from(client, message, message->size, FOR_COMMANDS, commands);
+}
+
+static struct commands **find_portal(struct exchange *exchange, const char *portal)
+{
+    struct commands **link = &exchange->bound_commands;
+    while (*link != NULL && strncmp((*link)->portal, portal, SQL_NAME_SIZE - 1) != 0)
+        link = &(*link)->next;
+    return link;
+}
+
+void commands_bind(struct client *client, const char *portal, struct bytes text)
+{
+    struct commands *commands = commands_new(client, text);
+    commands->portal = xmemdup(portal, strnlen(portal, SQL_NAME_SIZE - 1));
+    commands->next = client->exchange->bound_commands;
+    client->exchange->bound_commands = commands;
+}
+
+void commands_unbind(struct exchange *exchange, const char *portal)
+{
+    struct commands **link = find_portal(exchange, portal), *commands = *link;
+    if (commands != NULL) {
+        *link = commands->next;
+        commands_free(commands);
+    }
+}
+
+void commands_unbind_all(struct exchange *exchange)
+{
+    while (exchange->bound_commands != NULL)
+        commands_unbind(exchange, exchange->bound_commands->portal);
+}
+
+enum progress commands_forward_execute(struct client *client, const struct message *message)
+{
+    struct reader reader = reader_over(message_body(message));
+    struct commands **link = find_portal(client->exchange, reader_cstring(&reader)), *commands = *link;
+    if (commands == NULL)
+        return forward_from(client, message, 0, FOR_CLIENT, NULL);
+    if (!names_are_ready(client, &commands->verdict, false))
+        return MOVED_ON;
+    *link = commands->next;
+    note_commands(client, commands);
+    forward_from(client, message, 0, FOR_COMMANDS, commands);
+    /* If the Execute fails, the server skips these too. */
+    each_command(command, &commands->verdict) {
+        if (resets(command))
+            restore_behind(client, command);
+    }
+    return MOVED_ON;
+}
+
+/* Replies */
+
+static void add_prepared(struct server *server, const struct commands *commands,
+                         const struct sql_command *command)
+{
+    struct client *client = server->client;
+    struct bytes body = body_of(client, commands, command);
+    struct buffer definition = {0};
+    buffer_append_bytes(&definition, body);
+    put_byte(&definition, '\0');
+    put_u16(&definition, 0);
+    const struct statement *statement =
+        statement_new(buffer_bytes(&definition), body.size, sql_scan(body, client->dialect));
+    buffer_free(&definition);
+    alias_set(&server->backend.copies, command->name, statement);
+    prepared_note_meaning(client, prepared_add(&client->prepared, command->name, statement));
+    client->exchange->has_undescribed = true;
+}
+
+static void apply(struct server *server, struct commands *commands, const struct sql_command *command)
+{
+    struct client *client = server->client;
+    commands->follow_up |= stands_alone(command);
+    if (client->mode == POOL_SESSION || (command->kind != SQL_PREPARE && command->kind != SQL_DEALLOCATE))
+        return;
+    struct prepared *prepared = prepared_find(client->prepared, command->name);
+    if (prepared != NULL)
+        prepared_remove(&client->prepared, prepared);
+    else if (command->kind == SQL_DEALLOCATE)
+        prepared_distrust_copies(server); /* it was a function's, or connect_query's */
+    alias_remove(&server->backend.copies, command->name);
+    if (command->kind == SQL_PREPARE)
+        add_prepared(server, commands, command);
+}
+
+static void count_completion(struct server *server, struct commands *commands)
+{
+    const struct sql_verdict *verdict = &commands->verdict;
+    for (; commands->next_command < verdict->command_count &&
+           verdict->commands[commands->next_command].ordinal == commands->completed;
+         commands->next_command++) {
+        apply(server, commands, &verdict->commands[commands->next_command]);
+        commands->hidden +=
+            commands->insertions ? commands->insertions[commands->next_command].statements : 0;
+    }
+    commands->completed++;
+}
+
+/* An error's position counts characters in the text that the server got. */
+static bool correct_position(struct server *server, const struct commands *commands, struct bytes body)
+{
+    const char *field = error_field(body, 'P');
+    if (field == NULL || commands->insertions == NULL)
+        return false;
+    const char *encoding = settings_get(server->client->reported, "client_encoding");
+    bool utf8 = encoding != NULL && strcmp(encoding, "UTF8") == 0;
+    unsigned long position = strtoul(field, NULL, 10), characters = 0;
+    for (uint32_t i = 0, offset = 0; i < commands->verdict.command_count; i++) {
+        for (; offset < commands->verdict.commands[i].end; offset++)
+            characters += !utf8 || (commands->text[offset] & 0xc0) != 0x80;
+        if (position > characters + commands->insertions[i].size)
+            position -= commands->insertions[i].size;
+    }
+    char corrected[24];
+    snprintf(corrected, sizeof corrected, "%lu", position);
+    put_error_with_field(client_output(server->client), body, 'P', corrected);
+    return true;
+}
+
+bool commands_hide_rows(const struct server *server)
+{
+    const struct owed *first = replies_at(&server->replies, 0);
+    return first->purpose == FOR_COMMANDS && ((const struct commands *)first->subject)->hidden > 0;
+}
+
+bool commands_reply(struct server *server, const struct owed *entry, const struct message *message)
+{
+    struct commands *commands = entry->subject;
+    if (message->type == 'E') {
+        commands->hidden = 0;
+        return correct_position(server, commands, message_body(message));
+    }
+    if (message->type == 'Z' && commands->follow_up) {
+        restore_behind(server->client, &commands->verdict.commands[0]);
+        server_send_sync(server, FOR_CLIENT);
+        return true;
+    }
+    bool hidden = commands->hidden > 0;
+    if (message->type == 'C' && hidden)
+        commands->hidden--;
+    else if (message->type == 'C')
+        count_completion(server, commands);
+    return hidden;
+}
+
+void commands_ended(struct server *server, const struct owed *entry, enum outcome outcome)
+{
+    if (entry->request == 'Q')
+        unnamed_ended(server, &(struct owed){0}, outcome);
+    commands_free(entry->subject);
+}
