@@ -21,7 +21,7 @@ offer_help() {
     fi
 }
 
-# The directory of a build variant: release, asan or tsan.
+# The directory of a build variant: release, asan, tsan or coverage.
 build_dir() {
     local parent=${PGCARPOOL_BUILD_ROOT:-$root}
     if [[ $1 == release ]]; then
@@ -39,7 +39,8 @@ configure() {
     release) options=() ;;
     asan) options=(-Dbuildtype=debugoptimized -Db_lto=false '-Db_sanitize=address,undefined') ;;
     tsan) options=(-Dbuildtype=debugoptimized -Db_lto=false -Db_sanitize=thread) ;;
-    *) die "unknown build \"$variant\": use release, asan or tsan" ;;
+    coverage) options=(-Dbuildtype=debug -Db_lto=false -Db_coverage=true -Dc_args=-fprofile-update=atomic) ;;
+    *) die "unknown build \"$variant\": use release, asan, tsan or coverage" ;;
     esac
     dir=$(build_dir "$variant")
     if [[ -e $dir/build.ninja ]]; then
