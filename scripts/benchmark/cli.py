@@ -46,7 +46,7 @@ def workloads_named(prefix: str) -> list[Workload]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {workload.name:17}{workload.description}" for workload in WORKLOADS)
+    listing = "\n".join(f"  {workload.name:23}{workload.description}" for workload in WORKLOADS)
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"workloads ({DEFAULTS}):\n{listing}",
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument

@@ -14,9 +14,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .servers import DATABASE, PASSWORD, USER, Endpoint, postgres_tool, psql_command
+from .servers import DATABASE, PASSWORD, USER, Endpoint, compiled, postgres_tool, psql_command
 from .system import Failure, running
-from .workloads import WIDE_FILE, WIDE_ROWS, Setup
+from .workloads import SCALE, WIDE_FILE, WIDE_ROWS, Setup
 
 # A run that takes this much longer than planned is stuck.
 PATIENCE_SECONDS = 90
@@ -55,6 +55,9 @@ def watched(load: Load, command: list[str | Path]) -> Iterator["subprocess.Popen
 
 def pgbench_command(load: Load) -> list[str | Path]:
     setup = load.setup
+    if setup.tenants:
+        return [compiled("tenants", load.scratch), setup.tenants_differ_in,
+                *map(str, (setup.tenants, setup.clients, 100_000 * SCALE))]
     threads = setup.clients if setup.remote else min(setup.clients, max(2, len(os.sched_getaffinity(0)) // 2))
     command: list[str | Path] = [
         *(["nice", "-n", "19"] if setup.remote else []),

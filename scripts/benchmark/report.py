@@ -4,7 +4,7 @@ import json
 from .runner import Result
 from .workloads import Contender, Measure, Target
 
-COLUMNS = (Contender.PGBOUNCER, Contender.PGPOOL, Contender.PGCARPOOL, Contender.DIRECT)
+SHORT_NAMES = {Measure.P50: "p50", Measure.P99: "p99", Measure.CPU: "CPU", Measure.MEMORY: "bytes"}
 
 
 def number(value: float) -> str:
@@ -25,31 +25,37 @@ def times(ratio: float | None) -> str:
 
 
 def verdict(result: Result, target: Target) -> str:
-    goal = f"{'≥' if target.is_minimum else '≤'} {target.bound:g}{'×' if target.against else ''}"
+    goal = (f"{SHORT_NAMES.get(target.measure, 'TPS')} {'≥' if target.is_minimum else '≤'} {target.bound:g}"
+            f"{'×' if target.against else ''}")
     if target.against is Contender.CONTROL:
-        goal += f" the control's {figure(result, target.against, target.measure)}"
-        goal += f" ({times(result.achieved(target))})"
+        goal += f" the control ({times(result.achieved(target))})"
+    elif target.measure is Measure.MEMORY:
+        goal += f" ({figure(result, Contender.PGCARPOOL, target.measure)} bytes, "
+        goal += f"{times(result.ratio(target.measure))})"
     return f"{goal}: {'met' if result.met(target) else '**missed**'}"
 
 
-def rows(result: Result) -> list[list[str]]:
+def row(result: Result, with_direct: bool) -> list[str]:
     workload = result.workload
-    optional = {Measure.MEMORY: workload.setup.idle_clients, Measure.OFFLOAD: workload.setup.replica}
-    measures = [each for each in Measure if optional.get(each, True)]
-    return [[f"{workload.name}: {workload.description}" if measure is Measure.TPS else "",
-             measure.value,
-             *(figure(result, contender, measure) for contender in COLUMNS),
-             times(result.ratio(measure)),
-             "; ".join(verdict(result, target) for target in workload.targets if target.measure is measure)]
-            for measure in measures]
+    notes = [verdict(result, target) for target in workload.targets]
+    if workload.setup.replica:
+        notes.append(f"{figure(result, Contender.PGCARPOOL, Measure.OFFLOAD)}% of reads on the replica")
+    rival = "; against pgpool-II" if workload.rival is Contender.PGPOOL else ""
+    return [workload.name, workload.description + rival,
+            *([figure(result, Contender.DIRECT, Measure.TPS)] if with_direct else []),
+            figure(result, Contender.PGCARPOOL, Measure.TPS), times(result.ratio(Measure.TPS)),
+            figure(result, Contender.PGCARPOOL, Measure.CPU),
+            *(times(result.ratio(measure)) for measure in (Measure.CPU, Measure.P50, Measure.P99)),
+            "; ".join(notes)]
 
 
 def markdown(results: list[Result], conditions: str) -> str:
-    table = [["workload", "measure", *(contender.value for contender in COLUMNS), "ratio", "target"],
-             ["---", "---", *["--:"] * (len(COLUMNS) + 1), "---"],
-             *(row for result in results for row in rows(result))]
+    with_direct = any(Contender.DIRECT in result.rounds for result in results)
+    figures = [*(["direct TPS"] if with_direct else []), "TPS", "ratio", "CPU (µs)", "ratio", "p50", "p99"]
+    table = [["workload", "load", *figures, "targets"], ["---", "---", *["--:"] * len(figures), "---"],
+             *(row(result, with_direct) for result in results)]
     met = [result.met(target) for result in results for target in result.workload.targets]
-    return "\n".join([conditions, "", *(f"| {' | '.join(row)} |" for row in table), "",
+    return "\n".join([conditions, "", *(f"| {' | '.join(cells)} |" for cells in table), "",
                       f"Targets met: {sum(met)} of {len(met)}."])
 
 

@@ -79,7 +79,8 @@ class Runner:
     def serving(self, contender: Contender, setup: Setup) -> Iterator[tuple[Endpoint, int | None]]:
         """Where clients connect, and the process id of the pooler, which is new for each run."""
         with ExitStack() as stack:
-            endpoint, pid = self.postgres, None
+            endpoint = stack.enter_context(servers.reached(self.postgres, setup.server, self.scratch))
+            pid = None
             if setup.round_trip_us:
                 relay = servers.delayed(endpoint, setup.round_trip_us, self.scratch)
                 endpoint, _ = stack.enter_context(relay)
@@ -92,6 +93,8 @@ class Runner:
                     extra = {**extra, "shared_pipelining": "off"}
                 if setup.adaptive:
                     extra = {**extra, "pool_sizing": "adaptive"}
+                if setup.workers:
+                    extra = {**extra, "workers": str(setup.workers)}
                 http_port = free_port()
                 if setup.watched is not None:
                     monitoring = watchers.everything_on(http_port) if setup.watched else watchers.NOTHING_ON
@@ -158,6 +161,8 @@ class Runner:
         if workload.setup.replica and not self.replica:
             with servers.replica(self.postgres, self.scratch) as replica:
                 return replace(self, replica=replica).run(workload)
+        if workload.setup.tenants:
+            servers.add_tenants(self.postgres)
         result = Result(workload)
         rate = self.fixed_rate(workload.setup)
         turns = list(workload.contenders(self.with_direct).items())

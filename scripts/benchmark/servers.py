@@ -1,4 +1,4 @@
-"""PostgreSQL, the poolers and the delaying relay, all on loopback."""
+"""PostgreSQL, the poolers, the delaying relay and the mock server, all on loopback."""
 import functools
 import os
 import pwd
@@ -8,13 +8,13 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from .system import Command, Failure, free_port, run, running
-from .workloads import MAX_DIRECT_CLIENTS, SCALE, Key, Setup
+from .workloads import MAX_DIRECT_CLIENTS, MAX_TENANTS, SCALE, Key, Server, Setup
 
 HERE = Path(__file__).parent
 USER = "bench"
@@ -27,7 +27,7 @@ SERVER_ACCOUNT = "postgres" if os.geteuid() == 0 else None
 
 POSTGRES_SETTINGS = {
     "listen_addresses": "127.0.0.1",
-    "max_connections": MAX_DIRECT_CLIENTS + 100,
+    "max_connections": max(MAX_DIRECT_CLIENTS, MAX_TENANTS) + 100,
     "shared_buffers": "512MB",
     "fsync": "off",
     "max_wal_size": "4GB",
@@ -124,15 +124,47 @@ def postgres(data: Path, scratch: Path) -> Iterator[Endpoint]:
         yield endpoint
 
 
-def tls_settings(key: Key, scratch: Path) -> dict[str, str]:
-    """Both poolers get the same certificate and key, in one file."""
+def add_tenants(server: Endpoint) -> None:
+    server.psql(f"""SET password_encryption = md5;
+        SELECT format('CREATE ROLE %s LOGIN PASSWORD %L IN ROLE {USER}', name, '{PASSWORD}')
+        FROM generate_series(0, {MAX_TENANTS - 1}) n, concat('tenant_', n) name
+        WHERE to_regrole(name) IS NULL \\gexec""")
+
+
+def certificate(key: Key, scratch: Path) -> Path:
+    """With its key, in one file."""
     path = scratch / f"{key.name}.pem"
     if not path.exists():
         run(["openssl", "req", "-x509", "-nodes", *key.value, "-subj", "/CN=localhost",
              "-keyout", path, "-out", path])
         give_to_servers(path)
-    return {"client_tls_sslmode": "allow", "client_tls_cert_file": str(path),
-            "client_tls_key_file": str(path)}
+    return path
+
+
+def tls_settings(key: Key, scratch: Path) -> dict[str, str]:
+    path = str(certificate(key, scratch))
+    return {"client_tls_sslmode": "allow", "client_tls_cert_file": path, "client_tls_key_file": path}
+
+
+@contextmanager
+def offering_tls(server: Endpoint, scratch: Path) -> Iterator[None]:
+    """Only for a while, as pgcarpool would by default take the offer, and PgBouncer 1.18 would not."""
+    def reload(changes: str, ssl: str) -> None:
+        server.psql(f"{changes}; SELECT pg_reload_conf();")
+        while server.psql("SHOW ssl") != ssl:
+            time.sleep(0.05)
+
+    path = certificate(Key.RSA_2048, scratch)
+    reload(f"ALTER SYSTEM SET ssl_cert_file = '{path}'; ALTER SYSTEM SET ssl_key_file = '{path}';"
+           "ALTER SYSTEM SET ssl = on", "on")
+    try:
+        yield
+    finally:
+        reload("ALTER SYSTEM RESET ALL", "off")
+
+
+def tenants(setup: Setup, kind: str) -> list[str]:
+    return [f"tenant_{number}" for number in range(setup.tenants) if setup.tenants_differ_in == kind]
 
 
 def entry(setup: Setup, server: Endpoint, standby: Endpoint | None) -> str:
@@ -152,11 +184,13 @@ def pooler_ini(setup: Setup, database: str, port: int, scratch: Path, extra: dic
         "auth_file": scratch / "users.txt",
         "pool_mode": setup.pool_mode,
         "default_pool_size": setup.pool_size,
-        "max_client_conn": setup.clients + setup.idle_clients + 100,
+        "max_client_conn": setup.clients + setup.idle_clients + setup.tenants + 100,
         **(tls_settings(setup.tls, scratch) if setup.tls else {}),
+        **({"server_tls_sslmode": "require"} if setup.server is Server.TLS else {}),
         **extra,
     }
-    lines = ["[databases]", f"{DATABASE} = {database}"]
+    lines = ["[databases]", f"{DATABASE} = {database}",
+             *(f"{name} = {database} dbname={DATABASE}" for name in tenants(setup, "dbname"))]
     if rules := [*setup.rules, *(["cache_ttl=1h"] if setup.cache else [])]:
         lines += ["[rules]", *(f"rule{number} = {rule}" for number, rule in enumerate(rules))]
     lines.append("[pgbouncer]")
@@ -173,7 +207,7 @@ def pooler(program: Path, setup: Setup, server: Endpoint, scratch: Path, extra: 
            standby: Endpoint | None = None) -> Iterator[tuple[Endpoint, int]]:
     """Runs either pooler, and gives its endpoint and process id."""
     port = free_port()
-    secrets = {USER: PASSWORD, PLAIN_USER: PASSWORD,
+    secrets = {**dict.fromkeys([USER, PLAIN_USER, *tenants(setup, "user")], PASSWORD),
                SCRAM_USER: server.psql(f"SELECT rolpassword FROM pg_authid WHERE rolname = '{SCRAM_USER}'")}
     (scratch / "users.txt").write_text("".join(f'"{user}" "{secret}"\n' for user, secret in secrets.items()))
     ini = pooler_ini(setup, entry(setup, server, standby), port, scratch, extra)
@@ -188,15 +222,35 @@ def pooler(program: Path, setup: Setup, server: Endpoint, scratch: Path, extra: 
             yield Endpoint("127.0.0.1", port, user, bool(setup.tls)), process.pid
 
 
-@contextmanager
-def delayed(server: Endpoint, round_trip_us: int, scratch: Path) -> Iterator[tuple[Endpoint, int]]:
-    """The same server, further away, and the process id of the relay."""
-    program = scratch / "relay"
+def compiled(name: str, scratch: Path) -> Path:
+    """One of the C programs in this folder."""
+    program = scratch / name
     if not program.exists():
-        run(["cc", "-O2", "-D_GNU_SOURCE", "-o", program, HERE / "relay.c"])
+        run(["cc", "-O2", "-D_GNU_SOURCE", "-pthread", "-o", program, HERE / f"{name}.c",
+             *run(["pkg-config", "--cflags", "--libs", "libpq"]).split()])
+    return program
+
+
+@contextmanager
+def in_front_of(server: Endpoint, program: Path, *arguments: str) -> Iterator[tuple[Endpoint, int]]:
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         endpoint = Endpoint("127.0.0.1", listener.getsockname()[1])
-        with running([program, str(server.port), str(round_trip_us // 2)], signal.SIGKILL,
-                     stdin=listener) as relay:
+        with running([program, str(server.port), *arguments], signal.SIGKILL, stdin=listener) as process:
             listener.close()
-            yield endpoint, relay.pid
+            yield endpoint, process.pid
+
+
+def delayed(server: Endpoint, round_trip_us: int,
+            scratch: Path) -> AbstractContextManager[tuple[Endpoint, int]]:
+    """The same server, further away, and the process id of the relay."""
+    return in_front_of(server, compiled("relay", scratch), str(round_trip_us // 2))
+
+
+@contextmanager
+def reached(server: Endpoint, how: Server, scratch: Path) -> Iterator[Endpoint]:
+    if how is Server.MOCK:
+        with in_front_of(server, compiled("mock", scratch)) as (endpoint, _):
+            yield endpoint
+    else:
+        with offering_tls(server, scratch) if how is Server.TLS else nullcontext():
+            yield replace(server, host=str(scratch)) if how is Server.UNIX_SOCKET else server

@@ -43,9 +43,7 @@ def count(runner: Runner, program: Path, replica: Endpoint, level: str, pairs: i
 
 def report(runner: Runner, pairs: int) -> str:
     """The `eventual` level promises nothing, and shows that a stale read would be noticed."""
-    program = runner.scratch / "pairs"
-    run(["cc", "-O2", "-pthread", "-o", program, servers.HERE / "pairs.c",
-         *run(["pkg-config", "--cflags", "--libs", "libpq"]).split()])
+    program = servers.compiled("pairs", runner.scratch)
     runner.postgres.psql("DROP TABLE IF EXISTS tally; CREATE TABLE tally (id int PRIMARY KEY, n int);"
                          f"INSERT INTO tally SELECT generate_series(0, {THREADS}), 0")
     with servers.replica(runner.postgres, runner.scratch) as replica, changing_lag(replica):

@@ -1,9 +1,10 @@
 """What is measured, and the targets."""
 from dataclasses import dataclass, replace
-from enum import Enum
+from enum import Enum, auto
 
 SCALE = 10
 MAX_DIRECT_CLIENTS = 1000
+MAX_TENANTS = 2000
 
 
 class Measure(Enum):
@@ -29,6 +30,14 @@ class Key(Enum):
     P_256 = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256")
 
 
+class Server(Enum):
+    """What the poolers connect to, and how."""
+    TCP = auto()
+    UNIX_SOCKET = auto()
+    TLS = auto()
+    MOCK = auto()
+
+
 @dataclass(frozen=True)
 class Script:
     text: str  # a pgbench script, or the name of a built-in one
@@ -44,8 +53,12 @@ class Setup:
     clients: int = 256
     protocol: str = "simple"
     reconnect: bool = False
-    unix_socket: bool = False  # for clients; the poolers reach PostgreSQL over TCP
-    tls: Key | None = None  # likewise for clients only
+    unix_socket: bool = False  # for clients
+    tls: Key | None = None  # for clients
+    server: Server = Server.TCP
+    workers: int = 0  # of pgcarpool; 0 for the default
+    tenants: int = 0  # connections, of which `clients` at a time are busy, each with a pool of its own
+    tenants_differ_in: str = "user"  # or "dbname"
     scram: bool = False  # instead of MD5
     remote: bool = False  # the clients stand for other machines: a thread each, at the lowest priority
     storm: "Setup | None" = None  # more load, which is not measured
@@ -96,7 +109,7 @@ class Workload:
         if self.control:
             setups[Contender.CONTROL] = self.control
         fits = self.setup.clients + self.setup.idle_clients <= MAX_DIRECT_CLIENTS
-        if with_direct and fits and not self.setup.tls and not self.setup.replica:
+        if with_direct and fits and not (self.setup.tls or self.setup.replica or self.setup.tenants):
             setups[Contender.DIRECT] = self.setup
         return setups
 
@@ -171,7 +184,65 @@ WRITE = Setup(writes=True, sampling=1)
 MIXED = Setup(scripts=(builtin("select-only", 9), builtin("simple-update")), writes=True)
 TLS = Setup(tls=Key.RSA_2048)
 TLS_LOGIN = replace(CONNECT, tls=Key.RSA_2048, scram=True, remote=True)
+WIDE_RESULT = replace(BULK, scripts=sql("SELECT * FROM wide"))
+PIPELINE = (Script("\n".join([f"\\set aid random(1, {100_000 * SCALE})", "\\startpipeline",
+                              *10 * [f"{read()};"], "\\endpipeline\n"])),)
+HUGE_PARAMETER = (Script("""\\if :first
+SELECT repeat('x', 1000000) AS text \\gset
+\\set first false
+\\endif
+SELECT octet_length(:text);
+"""),)
 NO_WORSE_LATENCY = (Target(Measure.P50, 1), Target(Measure.P99, 1))
+
+# These have no target but to be no slower than PgBouncer.
+CORNERS = (
+    ("mode-statement", "`pgbench -S` in statement mode", Setup(pool_mode="statement")),
+    ("mode-session-extended", "`-S -M extended`, 128 clients in session mode",
+     replace(SESSION, protocol="extended")),
+    ("mode-session-prepared", "`-S -M prepared`, 128 clients in session mode",
+     replace(SESSION, protocol="prepared")),
+    ("mode-session-connect", "`-S -C`, 16 clients in session mode", replace(CONNECT, pool_mode="session")),
+    ("clients-16", "`pgbench -S`, 16 clients, so that nobody waits", Setup(clients=16)),
+    ("pipeline", "pipelines of 10 reads", Setup(scripts=PIPELINE, protocol="extended", sampling=1)),
+    ("pipeline-session", "pipelines of 10 prepared reads in session mode",
+     replace(SESSION, scripts=PIPELINE, protocol="prepared", sampling=1)),
+    ("link-unix", "`pgbench -S`, Unix sockets on both sides",
+     Setup(unix_socket=True, server=Server.UNIX_SOCKET)),
+    ("link-tls", "`pgbench -S`, TLS on both sides", replace(TLS, server=Server.TLS)),
+    ("link-tls-bulk", "1 MB results, TLS on both sides",
+     replace(WIDE_RESULT, tls=Key.RSA_2048, server=Server.TLS)),
+    ("size-tiny-rows", "20,000 rows of one integer, 8 clients",
+     replace(BULK, scripts=sql("SELECT generate_series(1, 20000)"))),
+    ("size-tiny-copy", "COPY out of as many",
+     replace(BULK, psql_command="\\copy (SELECT generate_series(1, 20000)) TO /dev/null")),
+    ("size-50-kb", "results of 50 kB, too large to share",
+     Setup(scripts=sql("SELECT * FROM wide WHERE id <= 50"), sampling=1)),
+    ("size-huge-row", "one value of 8 MB, 8 clients",
+     replace(BULK, scripts=sql("SELECT repeat(filler, 8000) FROM wide WHERE id = 1"))),
+    ("size-huge-parameter", "a parameter of 1 MB, 8 clients",
+     replace(BULK, scripts=HUGE_PARAMETER, protocol="extended")),
+    ("size-many-parameters", "a read with 200 parameters",
+     Setup(scripts=sql(read() + f" AND bid NOT IN ({', '.join(200 * [':aid'])})"), protocol="extended",
+           sampling=1)),
+    ("block-read", "a read between `BEGIN` and `COMMIT`", Setup(scripts=sql(f"BEGIN;\n{read()};\nCOMMIT"))),
+    ("block-set-local", "the same with a `SET LOCAL`",
+     Setup(scripts=sql(f"BEGIN;\nSET LOCAL app.tenant = :aid;\n{read()};\nCOMMIT"))),
+    ("block-extended", "`pgbench -N -M extended`",
+     replace(WRITE, scripts=(builtin("simple-update"),), protocol="extended")),
+    ("state-set", "a `SET` before every read, which PgBouncer leaks",
+     Setup(scripts=sql(f"SET app.tenant = :aid;\n{read()}"))),
+    ("state-new-statements", "reads whose shape never repeats",
+     Setup(scripts=sql(read("abalance AS balance_:aid")))),
+    ("pools-users", f"`-S` by {MAX_TENANTS:,} users, with a pool each", Setup(tenants=MAX_TENANTS)),
+    ("pools-databases", "`-S` on 300 databases", Setup(tenants=300, tenants_differ_in="dbname")),
+    *((f"workers-{count}", f"`pgbench -S`, {count} workers", Setup(workers=count)) for count in (2, 4)),
+    ("workers-4-writes", "`pgbench -N`, 4 workers",
+     replace(WRITE, scripts=(builtin("simple-update"),), workers=4)),
+    *((f"mock-{count}", f"`pgbench -S` on a mock server, `workers = {count}`",
+       Setup(server=Server.MOCK, workers=count)) for count in (1, 2, 4)),
+    ("mock-session", "the same in session mode, one worker", replace(SESSION, server=Server.MOCK)),
+)
 
 WORKLOADS = (
     Workload("select-simple", "`pgbench -S`", Setup(), faster(2, cpu=0.4)),
@@ -188,8 +259,7 @@ WORKLOADS = (
     Workload("connect-tcp", "`pgbench -S -C`, 16 clients", CONNECT, faster(1, cpu=1)),
     Workload("connect-unix", "`pgbench -S -C`, 16 clients, Unix socket", replace(CONNECT, unix_socket=True),
              faster(1, cpu=1)),
-    Workload("bulk-result", "1 MB results, 8 clients", replace(BULK, scripts=sql("SELECT * FROM wide")),
-             faster(1.3, cpu=0.5)),
+    Workload("bulk-result", "1 MB results, 8 clients", WIDE_RESULT, faster(1.3, cpu=0.5)),
     Workload("bulk-copy-in", "1 MB COPY in, 8 clients", replace(BULK, psql_command=COPY_IN),
              faster(1.3, cpu=0.5)),
     Workload("bulk-copy-out", "1 MB COPY out, 8 clients",
@@ -266,6 +336,7 @@ WORKLOADS = (
              (Target(Measure.P99, 0.5),)),
     Workload("tls-idle", "`pgbench -S` over TLS beside 2,000 idle TLS clients",
              replace(TLS, idle_clients=2000), (Target(Measure.MEMORY, 1),)),
-    Workload("tls-bulk", "1 MB results over TLS, 8 clients",
-             replace(BULK, tls=Key.RSA_2048, scripts=sql("SELECT * FROM wide")), faster(1.2)),
+    Workload("tls-bulk", "1 MB results over TLS, 8 clients", replace(WIDE_RESULT, tls=Key.RSA_2048),
+             faster(1.2)),
+    *(Workload(name, description, setup, faster(1)) for name, description, setup in CORNERS),
 )
