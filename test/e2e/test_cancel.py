@@ -155,13 +155,15 @@ def test_cancel_of_a_queued_query_spares_the_next_one(pooler, memo):
 @pytest.mark.parametrize("reset", [False, True], ids=["close", "reset"])
 def test_query_of_a_vanished_client_is_stopped(pooler, db, reset):
     bystander = pooler.connect()
-    for _ in range(4):
+    sleeping = "wait_event = 'PgSleep'"
+    for number in range(11):
         client = pooler.connect()
-        client.send(query("SELECT pg_sleep(600)"))
-        db.await_sleeper()
+        client.send(query(f"SELECT pg_sleep(600), {number}"))
+        db.await_backends(1, f"{sleeping} AND query LIKE '%, {number}'")
+        assert len(db.backends(sleeping)) == 1
         client.vanish(reset)
-        db.await_backends(0, "wait_event = 'PgSleep'")
     assert bystander.value("SELECT 1 FROM pg_sleep(0.05)") == "1"
+    assert db.backends(sleeping) == []
     db.await_backends(1)
 
 

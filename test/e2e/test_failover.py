@@ -70,6 +70,14 @@ def test_what_a_login_reports_follows_a_demotion(start_pooler, cluster):
     wait_until(lambda: admits(pooler, "standby"))
 
 
+def test_a_read_only_default_turns_away_a_client_that_wants_to_write(endpoint, db):
+    for value in ["on", "off"]:
+        db.query(f"ALTER DATABASE {db.dbname} SET default_transaction_read_only = {value}")
+        endpoint.reconnect()
+        assert endpoint.serves()
+        assert admits(endpoint, "read-only") == (value == "on") != admits(endpoint, "read-write")
+
+
 def test_a_cluster_is_a_primary_to_its_clients(start_router, cluster):
     router = start_router(cluster, read_routing="replicas")
     offload(router.connect())

@@ -55,6 +55,7 @@ def test_login_that_waits_for_auth_query_negotiates_at_most_once(start_pooler, g
     pooler = start_pooler(auth_type="scram-sha-256", auth_user=SUPERUSER, secrets={USER: None})
     client = pooler.connect(version=PROTOCOL_3_0 + minor, **extensions)
     assert client.greeting.kinds == "v" * negotiated + "RRRRKZ"
+    assert (b"_pq_.zebra" in client.greeting[0].body) == negotiated
     assert_can_cancel(client, gate)
 
 

@@ -99,13 +99,14 @@ def test_a_read_goes_to_a_replica(client, extended):
     ("SELECT nextval('ticket')", "SELECT last_value FROM ticket", "30"),
     ("SELECT bump()", "SELECT count(*) FROM memo", "31"),
     ("SELECT computed('INSERT INTO memo VALUES (2) RETURNING n')", "SELECT count(*) FROM memo", "31"),
-    ("DROP TABLE IF EXISTS spare; SELECT 1 INTO spare", "SELECT count(*) FROM spare", "1"),
+    ("SELECT 1 INTO spare{turn}", "SELECT count(*) FROM pg_tables WHERE tablename ~ '^spare'", "30"),
+    ("SELECT 1; DELETE FROM memo", "SELECT count(*) FROM memo", "0"),
     ("SELECT 1; UPDATE memo SET n = n + 1", "SELECT n FROM memo", "31"),
 ])
 def test_a_write_that_looks_like_a_read_takes_effect_once(client, shop, on_replica, sql, check, expected):
     logged = on_replica.server.log_path.read_text()
-    for _ in range(30):
-        client.query(sql)
+    for turn in range(30):
+        client.query(sql.format(turn=turn))
     assert shop.value(check) == expected
     assert "read-only transaction" not in on_replica.server.log_path.read_text().removeprefix(logged)
 

@@ -89,6 +89,20 @@ def test_set_config_with_bound_values(endpoint, form):
     assert_owns(endpoint, client, "shop.tenant", "41")
 
 
+def test_set_config_adds_up_under_an_empty_search_path(endpoint):
+    a, b = endpoint.clients(2)
+    defaults = [DEFAULT_PATH, "", "4MB"]
+
+    def read(client):
+        return [client.setting(name) for name in ["search_path", "shop.tenant", "work_mem"]]
+
+    for request, tenant in [(query("SELECT pg_catalog.set_config('search_path', '', false)"), ""),
+                            (statement("SELECT set_config($1, $2, false)", "shop.tenant", 41) + SYNC, "41"),
+                            (query("SELECT set_config('work_mem', '19MB', true)"), "41")]:
+        a.exchange(request).check()
+        assert (read(b), read(a)) == (defaults, ["", tenant, "4MB"])
+
+
 @pytest.mark.parametrize("statements, value", [
     (["BEGIN", "SELECT 1", "SET work_mem = '11MB'", "COMMIT"], "11MB"),
     (["BEGIN", "SET work_mem = '11MB'", "ROLLBACK"], "9MB"),
@@ -236,14 +250,15 @@ def test_driver_chatter_ties_up_no_server(start_pooler, ledgers):
 
     def chatter(client):
         client.query("SET client_min_messages = warning", "SET intervalstyle = iso_8601",
-                     "SET TIME ZONE 'UTC'", "SET NAMES 'UTF8'", "SET search_path = north")
-        client.prepare("q", "SELECT tag, interval '1 day' FROM ledger")
+                     "SET TIME ZONE 'Asia/Tokyo'", "SET NAMES 'LATIN1'", "SET search_path = north")
+        client.prepare("q", "SELECT tag, interval '1 day', current_setting('client_min_messages'), "
+                            "current_setting('TimeZone'), current_setting('client_encoding') FROM ledger")
         client.run("q").check()
         client.query("SELECT pg_advisory_xact_lock(3)", "SELECT 'LISTEN x; CREATE TEMP TABLE y'",
                      "CLOSE ALL; UNLISTEN *; SELECT pg_advisory_unlock_all()")
         return client.run("q").rows
 
-    assert in_parallel(chatter, clients) == [[("north", "P1D")]] * 30
+    assert in_parallel(chatter, clients) == [[("north", "P1D", "warning", "Asia/Tokyo", "LATIN1")]] * 30
     pooler.await_pool(cl_active=30, sv_active=0)
     assert pooler.show("PINS") == []
     assert len(pooler.show("SERVERS")) <= 2
