@@ -1,5 +1,6 @@
 """Waiting for conditions, and running clients side by side."""
 
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 
 # Seconds after which a wait counts as a hang. It is no measure of speed: a sanitizer build on a busy
 # machine has to fit.
-PATIENCE = 20
+PATIENCE = int(os.environ.get("PGCARPOOL_PATIENCE", 20))
 
 
 def wait_until(condition, what=None):
