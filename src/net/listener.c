@@ -1,14 +1,13 @@
+/* Accepting connections. */
 #include "net/listener.h"
 
 #include <errno.h>
-#include <grp.h>
-#include <netdb.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
+#include "listener_list.h"
 #include "net/socket.h"
 #include "net/worker.h"
 
@@ -38,18 +37,10 @@ struct accepted {
 };
 
 static struct list listeners = {&listeners, &listeners};
-static char *socket_file;
 static listener_callback *serve;
 static bool is_accepting = true; /* halted */
-static bool were_activated;
 
-static struct inherited {
-    int fd; /* -1 once it is used */
-    struct address address;
-} * inherited;
-static size_t inherited_count;
-
-static void tune(int fd, int family, const struct config_settings *settings)
+void listener_tune(int fd, int family, const struct config_settings *settings)
 {
     socket_tune(fd, family, settings);
     /* A deferred connection is reset when its listener closes, as one on a shared port does under load. */
@@ -63,235 +54,23 @@ void listeners_retune(const struct config_settings *settings)
 {
     list_each(link, &listeners) {
         const struct listener *listener = CONTAINER_OF(link, struct listener, link);
-        tune(listener->fd, listener->address.family, settings);
+        listener_tune(listener->fd, listener->address.family, settings);
     }
 }
 
-static struct listener *add_listener(int fd, const struct config_settings *settings)
+void listener_add(int fd, bool adopted, const struct config_settings *settings)
 {
     static const uint8_t any[16];
     struct listener *listener = xmalloc(sizeof *listener);
-    *listener = (struct listener){.fd = fd, .address = address_local(fd, settings->listen_port)};
+    *listener =
+        (struct listener){.fd = fd, .address = address_local(fd, settings->listen_port), .adopted = adopted};
     listener->wildcard =
         listener->address.family != AF_UNIX && memcmp(listener->address.ip, any, sizeof any) == 0;
     list_append(&listeners, &listener->link);
-    return listener;
 }
 
-static bool start_listening(int fd, const struct endpoint *endpoint, const struct config_settings *settings)
+bool listeners_exist(void)
 {
-    tune(fd, endpoint->address.ss_family, settings);
-    if (listen(fd, settings->listen_backlog) != 0)
-        return false;
-    add_listener(fd, settings);
-    return true;
-}
-
-void listeners_inherit(int fd, bool was_activated)
-{
-    inherited = xrealloc(inherited, (inherited_count + 1) * sizeof *inherited);
-    inherited[inherited_count++] = (struct inherited){fd, address_local(fd, 0)};
-    were_activated = was_activated;
-}
-
-/* -1 if there is none. A process has one Unix socket, and its successor has the same. */
-static int take_inherited(const struct address *wanted)
-{
-    for (struct inherited *each = inherited; each != NULL && each < inherited + inherited_count; each++) {
-        int fd = each->fd;
-        if (fd >= 0 && each->address.family == wanted->family &&
-            (wanted->family == AF_UNIX || (each->address.port == wanted->port &&
-                                           memcmp(each->address.ip, wanted->ip, sizeof wanted->ip) == 0))) {
-            each->fd = -1;
-            return fd;
-        }
-    }
-    return -1;
-}
-
-static bool has_unused_inherited_tcp(void)
-{
-    for (size_t i = 0; i < inherited_count; i++) {
-        if (inherited[i].fd >= 0 && inherited[i].address.family != AF_UNIX)
-            return true;
-    }
-    return false;
-}
-
-void listeners_drop_inherited(void)
-{
-    for (size_t i = 0; i < inherited_count; i++) {
-        if (inherited[i].fd >= 0)
-            close(inherited[i].fd);
-    }
-    free(inherited);
-    inherited = NULL;
-    inherited_count = 0;
-}
-
-bool listeners_were_activated(void)
-{
-    return were_activated;
-}
-
-static int socket_option(int fd, int option)
-{
-    int value = 0;
-    getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof value});
-    return value;
-}
-
-bool listeners_adopt(int fd, const struct config_settings *settings)
-{
-    int family = socket_option(fd, SO_DOMAIN);
-    if ((family != AF_INET && family != AF_INET6 && family != AF_UNIX) ||
-        socket_option(fd, SO_TYPE) != SOCK_STREAM || !socket_option(fd, SO_ACCEPTCONN)) {
-        log_write(LEVEL_FATAL, "descriptor %d is not a listening TCP or Unix stream socket", fd);
-        return false;
-    }
-    tune(fd, family, settings);
-    add_listener(fd, settings)->adopted = were_activated = true;
-    return true;
-}
-
-static bool adopt_inherited(const struct config_settings *settings)
-{
-    for (size_t i = 0; i < inherited_count; i++) {
-        if (!listeners_adopt(inherited[i].fd, settings))
-            return false;
-        inherited[i].fd = -1;
-    }
-    return true;
-}
-
-/* Returns whether an address was in use. */
-static bool bind_tcp(const char *host, const struct config_settings *settings)
-{
-    struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
-    struct addrinfo *found;
-    int status = getaddrinfo(strcmp(host, "*") == 0 ? NULL : host, "0", &hints, &found);
-    if (status != 0) {
-        log_write(LEVEL_WARNING, "cannot listen on %s: %s", host, gai_strerror(status));
-        return false;
-    }
-    bool is_in_use = false;
-    for (const struct addrinfo *each = found; each != NULL; each = each->ai_next) {
-        struct endpoint endpoint;
-        endpoint_from(&endpoint, each->ai_addr, settings->listen_port);
-        struct address address = address_of(&endpoint, 0);
-        char text[ADDRESS_TEXT_SIZE];
-        int fd = take_inherited(&address);
-        fd = fd >= 0 ? fd : socket_bind(&endpoint, settings);
-        if (fd >= 0 && start_listening(fd, &endpoint, settings)) {
-            log_write(LEVEL_LOG, "listening on %s", address_text(&address, text));
-            continue;
-        }
-        is_in_use |= errno == EADDRINUSE;
-        log_write(LEVEL_WARNING, "cannot listen on %s: %s", address_text(&address, text), strerror(errno));
-        if (fd >= 0)
-            close(fd);
-    }
-    freeaddrinfo(found);
-    return is_in_use;
-}
-
-/* Empty if the socket is abstract. */
-static const char *path_of(const struct endpoint *endpoint)
-{
-    return ((const struct sockaddr_un *)&endpoint->address)->sun_path;
-}
-
-bool listeners_unix_socket_is_free(const struct config_settings *settings)
-{
-    struct endpoint endpoint;
-    if (settings->unix_socket_dir == NULL ||
-        !endpoint_unix(&endpoint, settings->unix_socket_dir, settings->listen_port))
-        return true;
-    const char *path = path_of(&endpoint);
-    int fd = socket_connect(&endpoint, settings);
-    if (fd >= 0 || errno == EAGAIN) {
-        if (fd >= 0)
-            close(fd);
-        log_write(LEVEL_FATAL, "unix socket is in use, cannot continue");
-        return false;
-    }
-    char *lock_file = xasprintf("%s.lock", path);
-    bool locked = path[0] != '\0' && access(lock_file, F_OK) == 0;
-    free(lock_file);
-    if (locked)
-        log_write(LEVEL_FATAL, "unix port %d is in use", settings->listen_port);
-    return !locked;
-}
-
-static bool set_permissions(const char *path, const struct config_settings *settings)
-{
-    if (settings->unix_socket_group != NULL) {
-        const struct group *group = getgrnam(settings->unix_socket_group);
-        if (group == NULL || chown(path, (uid_t)-1, group->gr_gid) != 0) {
-            log_write(LEVEL_FATAL, "cannot give %s to group \"%s\": %s", path, settings->unix_socket_group,
-                      group ? strerror(errno) : "no such group");
-            return false;
-        }
-    }
-    if (chmod(path, (mode_t)settings->unix_socket_mode) != 0) {
-        log_write(LEVEL_FATAL, "cannot set the mode of %s: %s", path, strerror(errno));
-        return false;
-    }
-    return true;
-}
-
-static bool bind_unix(const struct config_settings *settings)
-{
-    const char *directory = settings->unix_socket_dir;
-    struct endpoint endpoint;
-    if (!endpoint_unix(&endpoint, directory, settings->listen_port)) {
-        log_write(LEVEL_FATAL, "unix_socket_dir is too long: %s", directory);
-        return false;
-    }
-    const char *path = path_of(&endpoint);
-    bool is_reachable = path[0] == '\0' || access(path, F_OK) == 0;
-    int fd = is_reachable ? take_inherited(&(struct address){.family = AF_UNIX}) : -1;
-    if (fd < 0 && path[0] != '\0')
-        unlink(path);
-
-    /* Nobody can connect before listen(), so the permissions are in place in time. */
-    fd = fd >= 0 ? fd : socket_bind(&endpoint, settings);
-    if (fd >= 0 && path[0] != '\0') {
-        socket_file = xstrdup(path);
-        if (!set_permissions(path, settings))
-            return false;
-    }
-    if (fd < 0 || !start_listening(fd, &endpoint, settings)) {
-        log_write(LEVEL_FATAL, "cannot listen on unix:%s/.s.PGSQL.%d: %s", directory, settings->listen_port,
-                  strerror(errno));
-        return false;
-    }
-    log_write(LEVEL_LOG, "listening on unix:%s/.s.PGSQL.%d", directory, settings->listen_port);
-    return true;
-}
-
-bool listeners_bind(const struct config_settings *settings)
-{
-    if (were_activated)
-        return adopt_inherited(settings);
-    bool is_in_use = false;
-    for (size_t i = 0; i < settings->listen_addr.count; i++)
-        is_in_use |= bind_tcp(settings->listen_addr.names[i], settings);
-    /* Going on would leave clients with neither the old address nor the new. */
-    if (is_in_use && has_unused_inherited_tcp()) {
-        log_write(LEVEL_FATAL,
-                  "listen_addr overlaps an address of the running process: this change needs a restart");
-        return false;
-    }
-    if (settings->listen_addr.count > 0 && list_empty(&listeners)) {
-        log_write(LEVEL_FATAL, "failed to listen on any address in listen_addr list: %s",
-                  settings->listen_addr.text);
-        return false;
-    }
-    if (settings->unix_socket_dir != NULL && !bind_unix(settings))
-        return false;
-    if (list_empty(&listeners))
-        log_write(LEVEL_FATAL, "nowhere to listen on");
     return !list_empty(&listeners);
 }
 
@@ -301,12 +80,6 @@ void listeners_each(void (*visit)(void *context, int fd, const struct address *a
         const struct listener *listener = CONTAINER_OF(link, struct listener, link);
         visit(context, listener->fd, &listener->address);
     }
-}
-
-void listeners_remove_socket_file(void)
-{
-    if (socket_file != NULL)
-        unlink(socket_file);
 }
 
 static void on_dealt(struct task *task)

@@ -1,7 +1,9 @@
 net_sources = files(
   'address.c',
   'http_sockets.c',
+  'inherited.c',
   'listener.c',
+  'listener_bind.c',
   'lookup.c',
   'resolver.c',
   'resolver_zones.c',

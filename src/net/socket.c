@@ -1,6 +1,7 @@
 #include "net/socket.h"
 
 #include <errno.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -30,6 +31,20 @@ void socket_tune(int fd, int family, const struct config_settings *settings)
     set_unless_zero(fd, IPPROTO_TCP, TCP_KEEPINTVL, settings->tcp_keepintvl, "tcp_keepintvl");
     set_unless_zero(fd, SOL_SOCKET, SO_SNDBUF, settings->tcp_socket_buffer, "tcp_socket_buffer");
     set_unless_zero(fd, SOL_SOCKET, SO_RCVBUF, settings->tcp_socket_buffer, "tcp_socket_buffer");
+}
+
+const char *local_endpoints_find(struct local_endpoints *found, const char *host, int port)
+{
+    struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM}, *list;
+    found->count = 0;
+    int status = getaddrinfo(strcmp(host, "*") == 0 ? NULL : host, "0", &hints, &list);
+    if (status != 0)
+        return gai_strerror(status);
+    for (const struct addrinfo *each = list; each != NULL && found->count < MAX_LOCAL_ENDPOINTS;
+         each = each->ai_next)
+        endpoint_from(&found->endpoints[found->count++], each->ai_addr, port);
+    freeaddrinfo(list);
+    return NULL;
 }
 
 int socket_bind(const struct endpoint *endpoint, const struct config_settings *settings)
