@@ -32,4 +32,6 @@ void control_reconnect(struct database *only);
 void control_kill(struct database *only);
 /* These need no halt. A pause lets open transactions finish. */
 void control_pause(struct database *database);
-int control_count_servers(const struct database *only);
+void control_resume_all(void);
+/* Whether the whole process is paused or suspended. */
+bool control_is_stopped(void);

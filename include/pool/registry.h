@@ -113,6 +113,8 @@ struct user *registry_readmit(struct pool *pool, const char *login_name);
 const char *registry_console_is_full(const char *login_name, int others, int others_by_that_name);
 /* `login` is NULL for a guest. */
 void registry_dismiss(struct pool *pool, struct user *login);
+/* Of one database or, with NULL, of all. */
+int registry_count_servers(const struct database *only);
 
 /* The rest is for the control thread, with the workers halted unless it says otherwise. */
 

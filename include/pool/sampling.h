@@ -15,6 +15,10 @@ struct pool_watch {
 };
 
 void pool_watch_free(struct pool_watch *watch);
+/* Not in session mode, where a client keeps its connection whatever it does. */
+bool pool_is_adaptive(const struct pool *pool);
+/* NULL for a pool of fixed size, or one that has not been sampled yet. */
+const struct sizer *pool_sizer(const struct pool *pool);
 
 /* The rest is for any thread. */
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <stdlib.h>
 
 #include "util/alloc.h"
 #include "util/bytes.h"
@@ -63,3 +64,14 @@ void buffer_consume(struct buffer *buffer, size_t size);
 void buffer_free(struct buffer *buffer);
 /* Frees the blocks that the calling thread keeps for reuse. */
 void buffer_release_spares(void);
+
+/* A buffer serves as an array if it gets items of one type, and nothing is consumed. */
+#define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->data)
+#define BUFFER_COUNT(buffer, type) (buffer_size(buffer) / sizeof(type))
+
+static inline void buffer_sort(struct buffer *buffer, size_t item_size,
+                               int (*compare)(const void *, const void *))
+{
+    if (buffer->data != NULL)
+        qsort(buffer->data, buffer_size(buffer) / item_size, item_size, compare);
+}

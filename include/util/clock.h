@@ -15,6 +15,14 @@ static inline uint64_t clock_read(void)
     return SECONDS(now.tv_sec) + (uint64_t)now.tv_nsec / 1000;
 }
 
+/* Unix time, which can jump: only for showing. */
+static inline uint64_t clock_read_wall(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return SECONDS(now.tv_sec) + (uint64_t)now.tv_nsec / 1000;
+}
+
 /* Threads read the clock once per turn, so another thread's `then` may be later than our `now`. */
 static inline uint64_t clock_since(uint64_t now, uint64_t then)
 {

@@ -333,3 +333,13 @@ struct stats database_stats(const struct database *database)
     }
     return sum;
 }
+
+int registry_count_servers(const struct database *only)
+{
+    int count = 0;
+    pthread_mutex_lock(&registry.lock);
+    for (const struct database *database = registry.databases; database != NULL; database = database->hh.next)
+        count += only == NULL || database == only ? database->servers : 0;
+    pthread_mutex_unlock(&registry.lock);
+    return count;
+}

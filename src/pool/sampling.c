@@ -12,6 +12,16 @@ void pool_watch_free(struct pool_watch *watch)
     free(watch);
 }
 
+bool pool_is_adaptive(const struct pool *pool)
+{
+    return pool->limits.pool_sizing == SIZING_ADAPTIVE && pool->limits.pool_mode != POOL_SESSION;
+}
+
+const struct sizer *pool_sizer(const struct pool *pool)
+{
+    return pool->watch != NULL && pool_is_adaptive(pool) ? pool->watch->sizer : NULL;
+}
+
 static enum obstacle find_obstacle(const struct pool *pool, int busy)
 {
     if (pool_is_full(pool) ||

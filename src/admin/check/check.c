@@ -3,28 +3,11 @@
 
 #include <libpq-fe.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
+#include "check_limits.h"
 #include "check_trial.h"
 #include "control/daemon.h"
-
-void finding(struct findings *findings, enum severity severity, const char *remedy, const char *format, ...)
-{
-    static const char *const names[] = {"ok", "note", "warning", "error"};
-    char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    /* Some of it is a server's, and goes to a terminal. */
-    for (char *c = text; *c != '\0'; c++)
-        *c = (char)((unsigned char)*c < ' ' ? ' ' : *c);
-    printf("%s: %s\n", names[severity], text);
-    if (remedy != NULL)
-        printf("    %s\n", remedy);
-    findings->counts[severity]++;
-}
 
 static void tell_of_site(struct findings *findings, const struct trial *trial)
 {
@@ -191,17 +174,6 @@ static void clear_environment(void)
     PQfreemem(error);
 }
 
-static enum check_result sum_up(const struct findings *findings)
-{
-    unsigned errors = findings->counts[FINDING_ERROR], warnings = findings->counts[FINDING_WARNING];
-    if (errors + warnings == 0)
-        puts("Nothing that was tried would fail.");
-    else
-        printf("%u error%s, %u warning%s.\n", errors, errors == 1 ? "" : "s", warnings,
-               warnings == 1 ? "" : "s");
-    return errors > 0 ? CHECK_FAILED : warnings > 0 ? CHECK_WARNED : CHECK_PASSED;
-}
-
 enum check_result check_connections(const struct config *config, const char *user)
 {
     /* Peer authentication and a socket's permissions depend on who asks. */
@@ -225,5 +197,5 @@ enum check_result check_connections(const struct config *config, const char *use
                 MAX_TRIED_USERS);
     check_limits(&findings, &trials);
     trials_free(&trials);
-    return sum_up(&findings);
+    return findings_sum_up(&findings);
 }

@@ -1,8 +1,8 @@
-/* Whether full pools would fit the servers' limits and the process's. */
+#include "check_limits.h"
+
 #include <sys/resource.h>
 
 #include "admin/control.h"
-#include "check_trial.h"
 #include "config/demand.h"
 
 enum scope {

@@ -78,22 +78,3 @@ void trials_free(struct trials *trials);
 void trials_run(struct trials *trials);
 /* For any thread. Blocks for at most server_connect_timeout. */
 void trial_attempt(struct trial *trial, const struct config_settings *settings, const struct tls_loan *tls);
-
-/* Findings */
-
-enum severity {
-    FINDING_OK,
-    FINDING_NOTE,
-    FINDING_WARNING,
-    FINDING_ERROR,
-    SEVERITIES,
-};
-
-struct findings {
-    unsigned counts[SEVERITIES];
-};
-
-/* Prints it at once. `remedy` may be NULL. */
-void finding(struct findings *findings, enum severity severity, const char *remedy, const char *format, ...)
-    PRINTF_LIKE(4);
-void check_limits(struct findings *findings, const struct trials *trials);

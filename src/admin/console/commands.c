@@ -3,7 +3,8 @@
 #include <strings.h>
 
 #include "admin/control.h"
-#include "console_suspend.h"
+#include "console.h"
+#include "control/suspend.h"
 #include "show/show.h"
 #include "takeover/takeover.h"
 
@@ -135,7 +136,7 @@ static bool has_paused_database(void)
 
 static enum outcome run_suspend(struct session *session)
 {
-    if (registry.paused_at != 0 || suspend_is_on())
+    if (control_is_stopped())
         return session_error(session, "already suspended/paused");
     if (registry.shutdown != SHUTDOWN_NONE)
         return session_error(session, "pooler is shutting down");

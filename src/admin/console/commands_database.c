@@ -1,6 +1,7 @@
 /* The commands that concern one database or, without a name, all of them. */
 #include "admin/control.h"
-#include "console_suspend.h"
+#include "console.h"
+#include "control/suspend.h"
 #include "show/show.h"
 
 const struct error resumed_early = {.code = SQLSTATE_QUERY_CANCELED,
@@ -59,11 +60,6 @@ static struct database *named_database(const struct session *session)
     return database;
 }
 
-static bool is_stopped(void)
-{
-    return registry.paused_at != 0 || suspend_is_on();
-}
-
 static enum outcome pause_database(struct session *session, struct database *database)
 {
     (void)session;
@@ -74,8 +70,8 @@ static enum outcome pause_database(struct session *session, struct database *dat
 
 static enum outcome run_pause(struct session *session)
 {
-    return is_stopped() ? session_error(session, "already suspended/paused")
-                        : on_database_logged(session, "pause", pause_database);
+    return control_is_stopped() ? session_error(session, "already suspended/paused")
+                                : on_database_logged(session, "pause", pause_database);
 }
 
 static enum outcome poll_pause(struct session *session)
@@ -85,21 +81,18 @@ static enum outcome poll_pause(struct session *session)
         return COMMAND_DONE;
     if ((database ? database->paused_at : registry.paused_at) == 0)
         return session_fail(session, &resumed_early);
-    return control_count_servers(database) == 0 ? COMMAND_DONE : COMMAND_WAITS;
+    return registry_count_servers(database) == 0 ? COMMAND_DONE : COMMAND_WAITS;
 }
 
 static void undo_pause(struct session *session)
 {
-    if (names_database(session))
-        return;
-    workers_halt(NULL);
-    control_set_paused(NULL, false);
-    workers_resume();
+    if (!names_database(session))
+        control_resume_all();
 }
 
 static enum outcome resume_database(struct session *session, struct database *database)
 {
-    if (database == NULL && !is_stopped())
+    if (database == NULL && !control_is_stopped())
         return session_error(session, "pooler is not paused/suspended");
     if (database != NULL && database->paused_at == 0)
         return session_error(session, "database %s is not paused", database->name);
@@ -156,8 +149,8 @@ static enum outcome kill_database(struct session *session, struct database *only
 
 static enum outcome run_kill(struct session *session)
 {
-    return is_stopped() ? session_error(session, "already suspended/paused")
-                        : on_database_logged(session, "kill", kill_database);
+    return control_is_stopped() ? session_error(session, "already suspended/paused")
+                                : on_database_logged(session, "kill", kill_database);
 }
 
 /* Drops the pools, once their connections have given up their seats. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "console.h"
 #include "show/show.h"
 #include "wire/writer.h"
 
@@ -10,7 +11,7 @@
 
 enum {
     MAX_VALUE_SIZE = 256,
-    MAX_HOST_SIZE = 512,
+    MAX_NAME_SIZE = 512,
 };
 
 struct scanner {
@@ -81,8 +82,8 @@ static void read_setting(struct scanner *scanner, struct request *request)
     request->value = xstrdup(buffer_string(&scanner->word));
 }
 
-/* Up to a space or a semicolon, or in quotes of either kind. */
-static void read_host(struct scanner *scanner, struct request *request)
+/* Of a host, a tag or a database: up to a space or a semicolon, or in quotes of either kind. */
+static void read_name(struct scanner *scanner, struct request *request)
 {
     buffer_free(&scanner->word);
     if (accept_character(scanner, '\'') || accept_character(scanner, '"')) {
@@ -92,7 +93,7 @@ static void read_host(struct scanner *scanner, struct request *request)
         buffer_append(&scanner->word, scanner->at, length);
         scanner->at += length;
     }
-    scanner->too_long |= buffer_size(&scanner->word) >= MAX_HOST_SIZE;
+    scanner->too_long |= buffer_size(&scanner->word) >= MAX_NAME_SIZE;
     request->value = xstrdup(buffer_string(&scanner->word));
 }
 
@@ -114,10 +115,10 @@ static void read_operands(struct scanner *scanner, struct request *request)
         break;
     case TAKES_KIND_AND_NAME:
         read_argument(scanner, request);
-        read_host(scanner, request);
+        read_name(scanner, request);
         break;
     case TAKES_HOST:
-        read_host(scanner, request);
+        read_name(scanner, request);
         break;
     case TAKES_STATEMENT:
         read_argument(scanner, request);

@@ -4,8 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "console_suspend.h"
 #include "control/control_takeover.h"
+#include "control/suspend.h"
+#include "survey/console_stats.h"
 #include "wire/writer.h"
 
 #define POLL_INTERVAL MILLISECONDS(10)
@@ -17,38 +18,6 @@ enum {
 };
 
 static unsigned session_count;
-static struct stats totals;
-static struct stats_mark marks[2]; /* the start of the last period and of this one */
-
-__attribute__((constructor)) static void start_first_period(void)
-{
-    marks[0].time = marks[1].time = clock_read();
-}
-
-struct stats console_stats(void)
-{
-    return totals;
-}
-
-/* The totals change only with a command, so periods can be closed after the fact. */
-struct stats_mark console_stats_mark(void)
-{
-    uint64_t period = configured()->stats_period;
-    uint64_t passed = period > 0 ? clock_since(worker_now(), marks[1].time) / period : 0;
-    if (passed > 0) {
-        uint64_t start = marks[1].time + passed * period;
-        marks[0] = (struct stats_mark){passed == 1 ? marks[1].totals : totals, start - period};
-        marks[1] = (struct stats_mark){totals, start};
-    }
-    return marks[0];
-}
-
-static void count_command(void)
-{
-    console_stats_mark();
-    totals.of[STAT_QUERIES]++;
-    totals.of[STAT_TRANSACTIONS]++;
-}
 
 struct buffer *session_output(struct session *session)
 {
@@ -143,7 +112,7 @@ static void on_poll(struct alarm *alarm)
 
 void session_run(struct session *session, const char *text)
 {
-    count_command();
+    console_count_command();
     char *problem = request_parse(&session->request, text);
     if (problem != NULL)
         go_on(session, session_error(session, "%s", problem));

@@ -4,10 +4,8 @@
 #pragma once
 
 #include "proxy/proxy.h"
-#include "table.h"
+#include "show/table.h"
 #include "wire/reader.h"
-
-#define CONSOLE_NAME "pgbouncer"
 
 enum {
     MAX_WORD_SIZE = 64
@@ -18,7 +16,7 @@ struct request {
     const struct command *command;
     const struct topic *topic;    /* of a SHOW */
     char argument[MAX_WORD_SIZE]; /* empty if it has none */
-    char *value;                  /* of a SET, the statement to explain, or a host */
+    char *value;                  /* of a SET, the statement to explain, or a name */
     char *text;
 };
 
@@ -92,10 +90,6 @@ void session_notice(struct session *session, const char *message, const char *de
 enum outcome session_error(struct session *session, const char *format, ...) PRINTF_LIKE(2);
 enum outcome session_fail(struct session *session, const struct error *error);
 enum outcome session_refuse_syntax(struct session *session);
-/* The console's own traffic. */
-struct stats console_stats(void);
-struct stats_mark console_stats_mark(void);
-
 /* For the extended protocol. */
 
 struct buffer *session_output(struct session *session);

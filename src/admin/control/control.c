@@ -9,6 +9,7 @@
 #include "net/listener.h"
 #include "pidfile.h"
 #include "proxy/proxy.h"
+#include "suspend.h"
 
 #define SHUTDOWN_POLL_INTERVAL MILLISECONDS(20)
 
@@ -35,6 +36,18 @@ void control_pause(struct database *database)
     workers_resume();
 }
 
+void control_resume_all(void)
+{
+    workers_halt(NULL);
+    control_set_paused(NULL, false);
+    workers_resume();
+}
+
+bool control_is_stopped(void)
+{
+    return registry.paused_at != 0 || suspend_is_on();
+}
+
 void control_reconnect(struct database *only)
 {
     for (struct database *database = registry.databases; database != NULL; database = database->hh.next) {
@@ -57,16 +70,6 @@ void control_kill(struct database *only)
     workers_halt(kill_doomed);
     workers_resume();
     takeover_pass_on(ORDER_KILL, only);
-}
-
-int control_count_servers(const struct database *only)
-{
-    int count = 0;
-    pthread_mutex_lock(&registry.lock);
-    for (const struct database *database = registry.databases; database != NULL; database = database->hh.next)
-        count += only == NULL || database == only ? database->servers : 0;
-    pthread_mutex_unlock(&registry.lock);
-    return count;
 }
 
 void control_exit(int status)
@@ -96,7 +99,7 @@ static bool has_no_clients(void)
 static void on_shutdown_poll(struct alarm *alarm)
 {
     bool for_clients = registry.shutdown == SHUTDOWN_WAIT_FOR_CLIENTS;
-    if ((for_clients ? has_no_clients() : control_count_servers(NULL) == 0) && takeover_is_settled()) {
+    if ((for_clients ? has_no_clients() : registry_count_servers(NULL) == 0) && takeover_is_settled()) {
         log_write(LEVEL_LOG, "%s connections dropped, exiting", for_clients ? "client" : "server");
         control_exit(EXIT_SUCCESS);
     }

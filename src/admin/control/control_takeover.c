@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "admin/control.h"
-#include "console/console_suspend.h"
 #include "http/web.h"
 #include "net/listener.h"
 #include "net/worker.h"
 #include "pidfile.h"
 #include "service.h"
+#include "suspend.h"
 
 static bool is_in_charge = true;
 static bool shutdown_was_relayed;

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "show/show.h"
+#include "pool/sampling.h"
+#include "survey/survey.h"
 
 #define INTERVAL MILLISECONDS(250)
 #define ADAPTIVE_INTERVAL MILLISECONDS(100)
@@ -16,16 +17,6 @@ enum {
 
 static struct alarm alarm_clock;
 
-bool pool_is_adaptive(const struct pool *pool)
-{
-    return pool->limits.pool_sizing == SIZING_ADAPTIVE && pool->limits.pool_mode != POOL_SESSION;
-}
-
-const struct sizer *pool_sizer(const struct pool *pool)
-{
-    return pool->watch != NULL && pool_is_adaptive(pool) ? pool->watch->sizer : NULL;
-}
-
 static struct listing list_pools_in_use(void)
 {
     struct buffer rows = {0};
@@ -35,7 +26,7 @@ static struct listing list_pools_in_use(void)
             buffer_append(&rows, &(struct listed){.item = pool}, sizeof(struct listed));
     }
     pthread_mutex_unlock(&registry.lock);
-    return (struct listing){(struct listed *)(void *)rows.data, buffer_size(&rows) / sizeof(struct listed)};
+    return (struct listing){BUFFER_ITEMS(&rows, struct listed), BUFFER_COUNT(&rows, struct listed)};
 }
 
 static void count_lane(void *context, size_t row, const struct lane *lane)

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "admin/control.h"
-#include "console/console_suspend.h"
 #include "control_takeover.h"
 #include "net/worker.h"
 #include "service.h"
+#include "suspend.h"
 
 static void reload(void)
 {
@@ -38,7 +38,7 @@ static const char *pause_all(void)
 {
     if (!control_is_in_charge())
         return "got SIGUSR1, but another process has taken over";
-    if (registry.paused_at != 0 || suspend_is_on() || registry.shutdown == SHUTDOWN_WAIT_FOR_SERVERS)
+    if (control_is_stopped() || registry.shutdown == SHUTDOWN_WAIT_FOR_SERVERS)
         return "got SIGUSR1, but already paused/suspended";
     control_pause(NULL);
     return "got SIGUSR1, pausing all activity";
@@ -56,9 +56,7 @@ static const char *resume_all(void)
     }
     if (registry.paused_at == 0)
         return "got SIGUSR2, but not paused/suspended";
-    workers_halt(NULL);
-    control_set_paused(NULL, false);
-    workers_resume();
+    control_resume_all();
     return "got SIGUSR2, continuing from PAUSE";
 }
 

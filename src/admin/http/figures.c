@@ -5,7 +5,7 @@
 
 #include "proxy/holders.h"
 #include "readiness.h"
-#include "show/show.h"
+#include "survey/survey.h"
 #include "util/utf8.h"
 
 enum {
@@ -31,7 +31,7 @@ struct gathering {
 
 static struct figures *subject_at(const struct gathering *gathering, size_t number)
 {
-    return (struct figures *)(void *)gathering->subjects.data + number;
+    return BUFFER_ITEMS(&gathering->subjects, struct figures) + number;
 }
 
 static struct figures *add_subject(struct gathering *gathering, enum scope scope, const char *first,
@@ -64,7 +64,7 @@ static void list_meters(struct gathering *gathering)
 
 static const struct meter *meter_at(const struct gathering *gathering, size_t number)
 {
-    return ((const struct meter **)(void *)gathering->meters.data)[number];
+    return BUFFER_ITEMS(&gathering->meters, const struct meter *)[number];
 }
 
 static void add_some_tallies(void *context)
@@ -226,8 +226,8 @@ struct census census_take(void)
     gather_hosts(&gathering);
     free(gathering.pools.rows);
     buffer_free(&gathering.meters);
-    struct census census = {subject_at(&gathering, 0),
-                            buffer_size(&gathering.subjects) / sizeof(struct figures), readiness_obstacle()};
+    struct census census = {subject_at(&gathering, 0), BUFFER_COUNT(&gathering.subjects, struct figures),
+                            readiness_obstacle()};
     census.subjects[0].is_ready = census.obstacle == NULL;
     return census;
 }

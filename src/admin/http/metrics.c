@@ -246,12 +246,9 @@ void metrics_write_json(struct buffer *out)
     for (size_t i = 1; i < census.count; i++)
         json_array_append_new(census.subjects[i].scope == OF_POOL ? pools : hosts,
                               subject_json(&census.subjects[i]));
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     json_write(out, json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o}", "version", PGCARPOOL_VERSION, "state",
                               census.obstacle ? census.obstacle : "ready", "time",
-                              seconds_json(SECONDS(now.tv_sec) + (uint64_t)now.tv_nsec / 1000),
-                              "bucket_bounds", bounds, "process", subject_json(&census.subjects[0]), "pools",
-                              pools, "hosts", hosts));
+                              seconds_json(clock_read_wall()), "bucket_bounds", bounds, "process",
+                              subject_json(&census.subjects[0]), "pools", pools, "hosts", hosts));
     census_free(census);
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "console/console_suspend.h"
+#include "control/suspend.h"
 #include "net/worker.h"
 #include "pool/registry.h"
 

@@ -6,10 +6,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "console/console.h"
 #include "json.h"
+#include "proxy/proxy.h"
 #include "readiness.h"
+#include "survey/listing.h"
 #include "web_tokens.h"
+#include "wire/reader.h"
 #include "wire/writer.h"
 
 /* Each address may fail in a burst, and then once in each interval. */

@@ -2,6 +2,7 @@
 #include "web_panels.h"
 
 #include "show/show.h"
+#include "wire/reader.h"
 
 enum {
     MAX_ROWS = 100

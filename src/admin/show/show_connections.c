@@ -1,14 +1,10 @@
-/* SHOW for single connections. The workers copy what is needed; sorting and formatting are left to the
- * control thread. */
-#include <stdlib.h>
+/* SHOW for single connections. */
 #include <time.h>
 
-#include "admin/control.h"
 #include "net/listener.h"
-#include "net/tls.h"
 #include "session/readback.h"
 #include "show.h"
-#include "wire/writer.h"
+#include "survey/roll_call.h"
 
 #define CONNECTION_COLUMNS                                                                                \
     "type user database replication state addr port:i local_addr local_port:i connect_time request_time " \
@@ -18,25 +14,10 @@
                        "send_avail:i"
 
 enum {
-    /* Room is made beforehand, so that no worker has to move what has been gathered. */
-    USUAL_TEXTS_SIZE = 128,
-    USUAL_ROW_SIZE = 256,
-    SPARE_ROWS = 1024,
+    USUAL_ROW_SIZE = 256
 };
 
-/* A state's names in SHOW CLIENTS or SERVERS, and in SHOW SOCKETS. NULL leaves the connection out. Within a
- * pool, rows come in the order of this table. */
-enum {
-    STATE_ACTIVE_CLIENT,
-    STATE_IDLE_CLIENT,
-    STATE_WAITING_CLIENT,
-    STATE_CANCEL_REQUEST,
-    STATE_QUEUED_CANCEL_REQUEST,
-    STATE_LOGIN,
-    STATE_FIRST_OF_SERVERS,
-    STATE_CANCEL = STATE_FIRST_OF_SERVERS + SHOWN_STATES,
-};
-
+/* A state's names in SHOW CLIENTS or SERVERS, and in SHOW SOCKETS. NULL leaves the connection out. */
 static const struct {
     const char *name;
     const char *socket_name;
@@ -56,38 +37,9 @@ static const struct {
     [STATE_CANCEL] = {"active_cancel", NULL},
 };
 
-struct connection {
-    /* In the census's `texts`: an offset while those may move. */
-    union {
-        size_t offset;
-        const char *text;
-    } database, user, tls;
-    const struct settings *reported; /* a reference */
-    const void *self;
-    const void *link;
-    uint64_t id;
-    uint64_t connected_at;
-    uint64_t request_at;
-    uint64_t query_started_at;
-    struct address remote;
-    struct address local;
-    uint32_t backend_pid;
-    uint32_t statements;
-    int fd;
-    int link_fd;
-    uint32_t in_start, in_end, out_start, out_end;
-    uint32_t streaming;
-    uint8_t state;
-    uint8_t replication;
-    bool close_needed;
-};
-
-struct census {
+/* Neighbouring rows mostly have the same addresses and minutes, which are slow to format. */
+struct formatter {
     struct table *table;
-    struct buffer connections;
-    struct buffer texts;
-
-    /* Neighbouring rows mostly have the same addresses and minutes, which are slow to format. */
     uint64_t wall_offset; /* from the monotonic clock */
     struct host_memo {
         struct address address;
@@ -100,213 +52,16 @@ struct census {
     } times[2];
 };
 
-enum shown_state seat_shown_state(enum seat_state state)
-{
-    switch (state) {
-    case SEAT_ACTIVE:
-    case SEAT_PINNED:
-    case SEAT_OUTSIDE:
-        return SHOWN_ACTIVE;
-    case SEAT_TESTED:
-        return SHOWN_TESTED;
-    case SEAT_LOGIN:
-        return SHOWN_NEW;
-    case SEAT_CANCELED:
-        return SHOWN_CANCELED;
-    default:
-        return SHOWN_IDLE;
-    }
-}
-
-/* Its transaction is over and answered, so the pooler's reading back is of no concern to an operator. */
-static bool is_read_back(const struct client *client)
-{
-    return client->state == CLIENT_FINISHING && client->login == NULL &&
-           client_query_started_at(client) == 0 && client->server != NULL && client->server->pins == 0;
-}
-
-/* Resets, checks and scrubs have no context. */
-static bool is_reading_catalog(const struct server *server)
-{
-    return server->errand != NULL && server->errand_context != NULL;
-}
-
-enum shown_state server_shown_state(const struct server *server)
-{
-    if (server->seat.state == SEAT_IDLE && seat_needs_check(&server->seat, worker_now()))
-        return SHOWN_USED;
-    if (server->seat.state == SEAT_TESTED &&
-        (server->client ? is_read_back(server->client) : is_reading_catalog(server)))
-        return SHOWN_IDLE;
-    return seat_shown_state(server->seat.state);
-}
-
-/* Gathering */
-
-static size_t keep_text(struct census *census, const char *text)
-{
-    size_t offset = buffer_size(&census->texts);
-    put_cstring(&census->texts, text);
-    return offset;
-}
-
-static void note(struct census *census, struct connection *connection, const struct stream *stream,
-                 const char *database, const char *user)
-{
-    char tls[TLS_TEXT_SIZE];
-    connection->database.offset = keep_text(census, database ? database : "(nodb)");
-    connection->user.offset = keep_text(census, user ? user : "(nouser)");
-    connection->tls.offset = keep_text(census, stream_tls_describe(stream, tls));
-    connection->fd = stream->fd;
-    connection->in_start = stream->in.start;
-    connection->in_end = stream->in.end;
-    connection->out_start = stream->out.start;
-    connection->out_end = stream->out.end;
-    settings_ref(connection->reported);
-    buffer_append(&census->connections, connection, sizeof *connection);
-}
-
-static uint8_t client_shown_state(const struct client *client, const struct server *server)
-{
-    if (client->state == CLIENT_CANCELING)
-        return STATE_CANCEL_REQUEST;
-    if (client_is_authenticating(client))
-        return STATE_LOGIN;
-    if (client_is_waiting(client))
-        return STATE_WAITING_CLIENT;
-    return server != NULL ? STATE_ACTIVE_CLIENT : STATE_IDLE_CLIENT;
-}
-
-static void note_client(void *census, const struct client *client)
-{
-    const struct server *server = is_read_back(client) ? NULL : client_server(client);
-    struct connection connection = {
-        .reported = client->reported,
-        .self = client,
-        .link = server,
-        .link_fd = server ? server->stream.fd : 0,
-        .id = client->id,
-        .connected_at = client->connected_at,
-        .request_at = client->request_at ? client->request_at : client->connected_at,
-        .query_started_at = client_query_started_at(client),
-        .remote = client->remote,
-        .local = client->local,
-        .statements = client->mode == POOL_SESSION ? 0 : (uint32_t)prepared_count(client->prepared),
-        .streaming = client->discarding,
-        .state = client_shown_state(client, server),
-        .replication = client->replication,
-    };
-    note(census, &connection, &client->stream,
-         client->state == CLIENT_CONSOLE ? CONSOLE_NAME : client_database_name(client),
-         client_user_name(client));
-}
-
-/* The connections that carry them are not kept in a roster, and have no id. */
-static void note_cancels(struct census *census, const struct server *server)
-{
-    const struct pool_key *key = &server_pool(server)->key;
-    for (unsigned i = 0; i < server->cancels; i++) {
-        struct connection connection = {
-            .link = server,
-            .connected_at = server->seat.opened_at,
-            .request_at = server->seat.heard_at,
-            .remote = server->remote,
-            .local = server->local,
-            .state = STATE_CANCEL,
-        };
-        connection.local.port = 0;
-        note(census, &connection, &server->stream, key->database->name, key->user->name);
-    }
-}
-
-static void note_server(void *census, const struct server *server)
-{
-    const struct client *client = server->client && !is_read_back(server->client) ? server->client : NULL;
-    struct connection connection = {
-        .reported = server->backend.reported,
-        .self = server,
-        .link = client,
-        .link_fd = client ? client->stream.fd : 0,
-        .id = server->id,
-        .connected_at = server->seat.opened_at,
-        .request_at = server->seat.heard_at,
-        .remote = server->remote,
-        .local = server->local,
-        .backend_pid = server->pid,
-        .statements = (uint32_t)copies_count(&server->backend.copies),
-        .streaming = server->streaming,
-        .state = (uint8_t)(STATE_FIRST_OF_SERVERS + server_shown_state(server)),
-        .replication = (uint8_t)server->replication,
-        .close_needed = seat_is_obsolete(&server->seat),
-    };
-    const struct pool_key *key = &server_pool(server)->key;
-    note(census, &connection, &server->stream, key->database->name, key->user->name);
-    note_cancels(census, server);
-}
-
-static int by_pool_and_state(const void *left, const void *right)
-{
-    const struct connection *a = *(struct connection *const *)left, *b = *(struct connection *const *)right;
-    int order = strcmp(a->database.text, b->database.text);
-    if (order == 0)
-        order = strcmp(a->user.text, b->user.text);
-    if (order == 0)
-        order = a->state - b->state;
-    return order != 0 ? order : (a->id > b->id) - (a->id < b->id);
-}
-
-/* Returns pointers to the connections, for the caller to free. */
-static struct connection **in_order(struct census *census, size_t count)
-{
-    struct connection **order = xcalloc(count + 1, sizeof(struct connection *));
-    for (size_t i = 0; i < count; i++) {
-        struct connection *connection = order[i] = (struct connection *)(void *)census->connections.data + i;
-        connection->database.text = census->texts.data + connection->database.offset;
-        connection->user.text = census->texts.data + connection->user.offset;
-        connection->tls.text = census->texts.data + connection->tls.offset;
-        /* Only the control thread knows. */
-        if (connection->state == STATE_CANCEL_REQUEST && proxy_cancel_is_queued(connection->id))
-            connection->state = STATE_QUEUED_CANCEL_REQUEST;
-    }
-    qsort(order, count, sizeof(struct connection *), by_pool_and_state);
-    return order;
-}
-
-enum sides {
-    CLIENTS = 1,
-    SERVERS = 2,
-};
-
 static void write_connections(struct table *table, enum sides sides,
-                              void (*write)(struct census *census, const struct connection *connection))
+                              void (*write)(struct formatter *formatter, const struct connection *connection))
 {
-    struct timespec wall;
-    clock_gettime(CLOCK_REALTIME, &wall);
-    struct census census = {
-        .table = table, .wall_offset = SECONDS(wall.tv_sec) + (uint64_t)wall.tv_nsec / 1000 - clock_read()};
-    size_t expected = (sides & CLIENTS ? (size_t)client_count : 0) +
-                      (sides & SERVERS ? (size_t)control_count_servers(NULL) : 0);
-    buffer_reserve(&census.connections, (expected + SPARE_ROWS) * sizeof(struct connection));
-    buffer_reserve(&census.texts, (expected + SPARE_ROWS) * USUAL_TEXTS_SIZE);
-    if (sides & CLIENTS)
-        survey_clients(note_client, &census);
-    if (sides & SERVERS)
-        survey_servers(note_server, &census);
-
-    size_t count = buffer_size(&census.connections) / sizeof(struct connection);
-    struct connection **order = in_order(&census, count);
-    buffer_reserve(table->out, count * USUAL_ROW_SIZE);
-    for (size_t i = 0; i < count; i++) {
-        if (i == 0 || order[i]->id == 0 || order[i]->id != order[i - 1]->id)
-            write(&census, order[i]);
-        settings_unref(order[i]->reported);
-    }
-    free(order);
-    buffer_free(&census.connections);
-    buffer_free(&census.texts);
+    struct formatter formatter = {.table = table, .wall_offset = clock_read_wall() - clock_read()};
+    struct roll_call roll = roll_call_take(sides);
+    buffer_reserve(table->out, roll.count * USUAL_ROW_SIZE);
+    for (size_t i = 0; i < roll.count; i++)
+        write(&formatter, roll.in_order[i]);
+    roll_call_free(&roll);
 }
-
-/* Formatting */
 
 static void cells_address(struct table *table, struct host_memo *memo, const struct address *address)
 {
@@ -344,21 +99,22 @@ static bool is_server(const struct connection *connection)
     return connection->state >= STATE_FIRST_OF_SERVERS;
 }
 
-static void cells_connection(struct census *census, const struct connection *connection, const char *state)
+static void cells_connection(struct formatter *formatter, const struct connection *connection,
+                             const char *state)
 {
     static const char *const replications[] = {
         [REPLICATION_NONE] = "none", [REPLICATION_PHYSICAL] = "physical", [REPLICATION_LOGICAL] = "logical"};
-    struct table *table = census->table;
+    struct table *table = formatter->table;
     const struct address *remote = &connection->remote;
     cell_text(table, is_server(connection) ? "S" : "C");
     cell_text(table, connection->user.text);
     cell_text(table, connection->database.text);
     cell_text(table, replications[connection->replication]);
     cell_text(table, state);
-    cells_address(table, &census->hosts[0], remote);
-    cells_address(table, &census->hosts[1], &connection->local);
-    cell_time(table, &census->times[0], connection->connected_at + census->wall_offset);
-    cell_time(table, &census->times[1], connection->request_at + census->wall_offset);
+    cells_address(table, &formatter->hosts[0], remote);
+    cells_address(table, &formatter->hosts[1], &connection->local);
+    cell_time(table, &formatter->times[0], connection->connected_at + formatter->wall_offset);
+    cell_time(table, &formatter->times[1], connection->request_at + formatter->wall_offset);
     cells_duration(
         table, connection->query_started_at ? clock_since(worker_now(), connection->query_started_at) : 0);
     cell_number(table, connection->close_needed);
@@ -373,17 +129,17 @@ static void cells_connection(struct census *census, const struct connection *con
     cell_number(table, (long long)connection->id);
 }
 
-static void write_connection(struct census *census, const struct connection *connection)
+static void write_connection(struct formatter *formatter, const struct connection *connection)
 {
     if (states[connection->state].name != NULL)
-        cells_connection(census, connection, states[connection->state].name);
+        cells_connection(formatter, connection, states[connection->state].name);
 }
 
-static void write_socket(struct census *census, const struct connection *connection)
+static void write_socket(struct formatter *formatter, const struct connection *connection)
 {
     if (states[connection->state].socket_name == NULL)
         return;
-    cells_connection(census, connection, states[connection->state].socket_name);
+    cells_connection(formatter, connection, states[connection->state].socket_name);
     uint32_t unsent = connection->out_end - connection->out_start;
     uint32_t positions[] = {connection->in_end,
                             connection->in_start,
@@ -393,14 +149,14 @@ static void write_socket(struct census *census, const struct connection *connect
                             connection->in_end - connection->in_start,
                             unsent};
     for (size_t i = 0; i < COUNT_OF(positions); i++)
-        cell_number(census->table, positions[i]);
+        cell_number(formatter->table, positions[i]);
 }
 
-static void write_active_socket(struct census *census, const struct connection *connection)
+static void write_active_socket(struct formatter *formatter, const struct connection *connection)
 {
     if (connection->in_end > connection->in_start || connection->out_end > connection->out_start ||
         connection->streaming > 0)
-        write_socket(census, connection);
+        write_socket(formatter, connection);
 }
 
 static void show_clients(struct table *table)
@@ -446,11 +202,11 @@ static void cells_descriptor(struct table *table, struct host_memo *memo, const 
         cell_text(table, NULL);
 }
 
-static void write_descriptor(struct census *census, const struct connection *connection)
+static void write_descriptor(struct formatter *formatter, const struct connection *connection)
 {
     if (connection->state != STATE_CANCEL && connection->tls.text[0] == '\0' &&
         !config_is_console(connection->database.text))
-        cells_descriptor(census->table, &census->hosts[0], is_server(connection) ? "server" : "client",
+        cells_descriptor(formatter->table, &formatter->hosts[0], is_server(connection) ? "server" : "client",
                          connection);
 }
 

@@ -1,5 +1,4 @@
 /* SHOW HOLDERS and SHOW LEAKS. */
-#include <stdlib.h>
 
 #include "proxy/holders.h"
 #include "session/readback.h"
@@ -36,10 +35,7 @@ static void write_holder(struct table *table, const struct holder *holder)
     cell_text(table, holder->statement[0] ? holder->statement : NULL);
     cell_text(table, address_host(&holder->address, host));
     cell_number(table, holder->address.port);
-    if (holder->address.family == AF_UNIX)
-        cell_number(table, holder->address.pid);
-    else
-        cell_text(table, NULL);
+    cell_number_if(table, holder->address.family == AF_UNIX, holder->address.pid);
     cell_number(table, holder->backend_pid);
     cell_text(table, holder->pins ? buffer_string(&pins) : NULL);
     cell_number(table, (long long)holder->client_id);
@@ -50,12 +46,9 @@ static void show_noted(struct table *table, void (*note)(void *holders, const st
 {
     struct buffer found = {0};
     survey_servers(note, &found);
-    struct holder *holders = (struct holder *)(void *)found.data;
-    size_t count = buffer_size(&found) / sizeof *holders;
-    if (count > 0)
-        qsort(holders, count, sizeof *holders, holders_compare);
-    for (size_t i = 0; i < count; i++)
-        write_holder(table, &holders[i]);
+    buffer_sort(&found, sizeof(struct holder), holders_compare);
+    for (size_t i = 0; i < BUFFER_COUNT(&found, struct holder); i++)
+        write_holder(table, BUFFER_ITEMS(&found, struct holder) + i);
     buffer_free(&found);
 }
 

@@ -2,7 +2,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "proxy/proxy.h"
 #include "show.h"
+#include "survey/shown_state.h"
 
 enum {
     CONSOLE_POOL_SIZE = 2

@@ -1,8 +1,10 @@
 /* SHOW for the process as a whole. */
 #include <stdlib.h>
 
-#include "console/console_suspend.h"
+#include "admin/control.h"
+#include "control/suspend.h"
 #include "net/lookup.h"
+#include "proxy/proxy.h"
 #include "show.h"
 
 static void show_version(struct table *table)
@@ -18,7 +20,7 @@ static void write_flag(struct table *table, const char *name, bool value)
 
 static void show_state(struct table *table)
 {
-    write_flag(table, "active", registry.paused_at == 0 && !suspend_is_on());
+    write_flag(table, "active", !control_is_stopped());
     write_flag(table, "paused", registry.paused_at != 0);
     write_flag(table, "suspended", suspend_is_on());
 }
@@ -202,7 +204,7 @@ static void write_host(void *table, const char *name, long long ttl_seconds, con
     cell_text(table, addresses);
 }
 
-static void show_hosts(struct table *table)
+static void show_dns_hosts(struct table *table)
 {
     lookups_each_host(write_host, table);
 }
@@ -214,7 +216,7 @@ static void write_zone(void *table, const char *zone, long long serial, int host
     cell_number(table, hosts);
 }
 
-static void show_zones(struct table *table)
+static void show_dns_zones(struct table *table)
 {
     lookups_each_zone(write_zone, table);
 }
@@ -231,8 +233,8 @@ const struct topic process_topics[] = {
     {"CONFIG", "key value default changeable", show_config},
     {"LISTS", "list items:i", show_lists},
     {"MEM", "name size:i used:i free:i memtotal:i", show_memory},
-    {"DNS_HOSTS", "hostname ttl:q addrs", show_hosts},
-    {"DNS_ZONES", "zonename serial:q count:i", show_zones},
+    {"DNS_HOSTS", "hostname ttl:q addrs", show_dns_hosts},
+    {"DNS_ZONES", "zonename serial:q count:i", show_dns_zones},
     {"WORKERS", "worker:i clients:i servers:i", show_workers},
     DRIVER_SETTING("client_encoding", "UTF-8"),
     DRIVER_SETTING("default_transaction_isolation", "read committed"),

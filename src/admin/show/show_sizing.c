@@ -4,7 +4,7 @@
 
 #include "config/demand.h"
 #include "config/rules.h"
-#include "control/sampler.h"
+#include "pool/sampling.h"
 #include "proxy/slots.h"
 #include "show.h"
 
@@ -134,10 +134,9 @@ struct destination {
 
 static void note_budget(struct destination *destination, const struct pool *pool)
 {
-    struct bytes budgets = buffer_bytes(&destination->budgets);
-    const struct host *const *hosts = (const void *)budgets.data;
+    const struct host **hosts = BUFFER_ITEMS(&destination->budgets, const struct host *);
     destination->is_unbudgeted |= !has_budget(pool);
-    for (size_t i = 0; i < budgets.size / sizeof(void *); i++) {
+    for (size_t i = 0; i < BUFFER_COUNT(&destination->budgets, void *); i++) {
         if (hosts[i] == pool->host)
             return;
     }
@@ -186,10 +185,9 @@ static void add_destinations(struct destination **destinations, const struct poo
 
 static long long most_connections(const struct destination *destination)
 {
-    struct bytes budgets = buffer_bytes(&destination->budgets);
-    const struct host *const *hosts = (const void *)budgets.data;
+    const struct host **hosts = BUFFER_ITEMS(&destination->budgets, const struct host *);
     long long most = demand_most(&destination->demand), budget = 0;
-    for (size_t i = 0; i < budgets.size / sizeof(void *); i++)
+    for (size_t i = 0; i < BUFFER_COUNT(&destination->budgets, void *); i++)
         budget += hosts[i]->allowance;
     if (!destination->is_unbudgeted && budget < most)
         return budget;
@@ -242,12 +240,9 @@ static void show_advice(struct table *table)
         }
     }
     add_server_rows(&rows, destinations);
-    struct advice_row *sorted = (void *)rows.data;
-    size_t count = buffer_size(&rows) / sizeof *sorted;
-    if (count > 0)
-        qsort(sorted, count, sizeof *sorted, by_urgency);
-    for (size_t i = 0; i < count; i++)
-        write_advice(table, &sorted[i]);
+    buffer_sort(&rows, sizeof(struct advice_row), by_urgency);
+    for (size_t i = 0; i < BUFFER_COUNT(&rows, struct advice_row); i++)
+        write_advice(table, BUFFER_ITEMS(&rows, struct advice_row) + i);
     buffer_free(&rows);
     free(pools.rows);
 }

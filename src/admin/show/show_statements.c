@@ -29,10 +29,9 @@ static void add_account(void *context, const struct account *account)
     account_counts_add(&row->sum->counts, &account->counts);
 }
 
-static int by_time(const void *left, const void *right)
+static int by_time(const struct row *left, const struct row *right)
 {
-    const struct account_counts *a = &(*(struct account *const *)left)->counts,
-                                *b = &(*(struct account *const *)right)->counts;
+    const struct account_counts *a = &left->sum->counts, *b = &right->sum->counts;
     return a->time != b->time ? (a->time < b->time ? 1 : -1) : (a->calls < b->calls) - (a->calls > b->calls);
 }
 
@@ -54,19 +53,14 @@ static void show_statements(struct table *table)
 {
     struct row *rows = NULL;
     survey_accounts(add_account, &rows);
-    struct account **sums = xcalloc(HASH_COUNT(rows) + 1, sizeof(struct account *));
+    HASH_SORT(rows, by_time);
     size_t count = 0;
     for (struct row *row; (row = rows) != NULL; free(row)) {
         HASH_REMOVE(rows, row);
-        sums[count++] = row->sum;
+        if (count++ < MAX_ROWS)
+            write_account(table, row->sum);
+        account_unref(row->sum);
     }
-    qsort(sums, count, sizeof(struct account *), by_time);
-    for (size_t i = 0; i < count; i++) {
-        if (i < MAX_ROWS)
-            write_account(table, sums[i]);
-        account_unref(sums[i]);
-    }
-    free(sums);
 }
 
 const struct topic statement_topics[] = {

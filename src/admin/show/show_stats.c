@@ -4,6 +4,7 @@
 
 #include "proxy/explain.h"
 #include "show.h"
+#include "survey/console_stats.h"
 
 struct traffic {
     struct stats totals;

@@ -1,4 +1,4 @@
-#include "console_suspend.h"
+#include "suspend.h"
 
 #include "proxy/client.h"
 #include "proxy/server.h"

@@ -36,6 +36,8 @@ struct table table_for(struct buffer *out, const char *columns, uint64_t binary)
 void cell_text(struct table *table, const char *text);
 void cell_format(struct table *table, const char *format, ...) PRINTF_LIKE(2);
 void cell_number(struct table *table, long long number);
+/* Or else NULL. */
+void cell_number_if(struct table *table, bool is_known, long long number);
 /* As printf's %p has it, or empty for NULL. */
 void cell_pointer(struct table *table, const void *pointer);
 /* Two cells: the whole seconds, and the microseconds beyond them. */

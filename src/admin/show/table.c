@@ -145,6 +145,14 @@ void cell_number(struct table *table, long long number)
     end_cell(table);
 }
 
+void cell_number_if(struct table *table, bool is_known, long long number)
+{
+    if (is_known)
+        cell_number(table, number);
+    else
+        cell_text(table, NULL);
+}
+
 void cell_pointer(struct table *table, const void *pointer)
 {
     if (pointer != NULL)

@@ -1,36 +1,11 @@
-/* SHOW CACHE and FLUSH. */
+/* FLUSH. */
 #include <stdlib.h>
 #include <strings.h>
 
 #include "cache/store.h"
 #include "config/rules.h"
-#include "show/show.h"
-
-static void write_row(struct table *table, const struct database *database)
-{
-    struct cache_figures figures = cache_account_figures(database->cache_account);
-    uint64_t answered =
-        figures.outcomes[CACHE_HIT] + figures.outcomes[CACHE_STALE_HIT] + figures.outcomes[CACHE_SHARED_HIT];
-    uint64_t asked = answered + figures.outcomes[CACHE_MISS];
-    cell_text(table, database->name);
-    cell_number(table, (long long)figures.entries);
-    cell_number(table, (long long)figures.bytes);
-    cell_number(table, asked > 0 ? (long long)(100 * answered / asked) : 0);
-    for (int i = 0; i < CACHE_OUTCOMES; i++)
-        cell_number(table, (long long)figures.outcomes[i]);
-    cell_number(table, (long long)figures.evictions);
-}
-
-static void show_cache(struct table *table)
-{
-    struct listing databases = list_databases();
-    for (size_t i = 0; i < databases.count; i++) {
-        const struct database *database = databases.rows[i].item;
-        if (database != NULL && database->cache_account != NULL)
-            write_row(table, database);
-    }
-    free(databases.rows);
-}
+#include "console.h"
+#include "survey/listing.h"
 
 /* Returns whether there is such a database. */
 static bool find_slot_of(const char *name, uint16_t *slot)
@@ -61,14 +36,6 @@ static enum outcome run_flush(struct session *session)
     cache_purge(worker_now());
     return COMMAND_DONE;
 }
-
-const struct topic cache_topics[] = {
-    {"CACHE",
-     "database entries:q bytes:q hit_percent:i hits:q stale_hits:q shared_hits:q misses:q uncacheable:q "
-     "evictions:q",
-     show_cache},
-    {0},
-};
 
 const struct command cache_commands[] = {
     {"FLUSH", "FLUSH CACHE [<db>]|TAG <tag>", TAKES_KIND_AND_NAME, run_flush},
