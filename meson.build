@@ -62,6 +62,11 @@ endforeach
 
 executable('pgcarpool', app_sources, dependencies: admin, install: true)
 
+docdir = get_option('datadir') / 'doc/pgcarpool'
+install_data('CHANGELOG.md', 'LICENSE', 'README.md', install_dir: docdir)
+subdir('docs')
+subdir('etc')
+
 if cmocka.found()
   foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth', 'cluster', 'pool', 'cache', 'takeover']
     subdir('test/unit' / module)

@@ -16,7 +16,7 @@ settings:
   admin_users: [admin]
 
   # Metrics, health checks and the web page, for this machine only.
-  http_listen: 127.0.0.1:9632
+  #http_listen: 127.0.0.1:9632
 
   # In session mode, a client stays on the primary.
   pool_mode: transaction

@@ -18,7 +18,7 @@ settings:
   admin_users: [admin]
 
   # Metrics, health checks and the web page, for this machine only.
-  http_listen: 127.0.0.1:9632
+  #http_listen: 127.0.0.1:9632
 
   # Each client takes a file descriptor: the process's limit must be higher than this.
   max_client_conn: 20000

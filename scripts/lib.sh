@@ -13,6 +13,14 @@ die() {
     exit 1
 }
 
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        sudo "$@"
+    fi
+}
+
 # Prints the comment at the top of the running script, and exits, if the argument asks for help.
 offer_help() {
     if [[ ${1-} == -h || ${1-} == --help ]]; then

@@ -27,7 +27,7 @@ def pooler(new_pooler):
 
 def start_sample(pooler, web, name, replacements):
     path, users = pooler.directory / "etc" / name, pooler.directory / "etc/userlist.txt"
-    text = path.read_text()
+    text = re.sub("[;#](?=http_listen)", "", path.read_text())
     for old, new in (replacements | {"127.0.0.1:9632": web.listen}).items():
         assert text.count(old) == 1, old
         text = text.replace(old, new)

@@ -1,4 +1,4 @@
-"""Notifications, socket activation, the journal, and the units in etc."""
+"""Notifications, socket activation and the journal."""
 
 import re
 import signal
@@ -10,9 +10,9 @@ from contextlib import suppress
 import pytest
 
 from harness.endpoint import USER
-from harness.system import (CHECKOUT, Mailbox, has_ipv6, is_listening, make_directory, needs_program,
-                            reserve_port, with_mounts, write_file)
-from harness.waiting import PATIENCE, wait_for_value, wait_until
+from harness.system import (Mailbox, has_ipv6, is_listening, make_directory, needs_program, reserve_port,
+                            with_mounts, write_file)
+from harness.waiting import wait_for_value, wait_until
 from harness.wire import startup
 
 
@@ -151,13 +151,3 @@ def test_journal_gets_messages_natively_if_standard_error_leads_there(cleanup, n
         assert "\nPRIORITY=4\n" in journal.await_message("pooler error")
     else:
         assert "LOG got SIGQUIT" in pooler.log and journal.messages() == []
-
-
-@needs_program("systemd-analyze")
-def test_units_are_valid(build_dir, tmp_path):
-    units = [tmp_path / name for name in ["pgcarpool.service", "pgcarpool.socket"]]
-    for unit in units:
-        unit.write_text((CHECKOUT / "etc" / unit.name).read_text().replace("/usr/local/bin", str(build_dir)))
-    result = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True,
-                            timeout=PATIENCE)
-    assert result.returncode == 0 and "pgcarpool" not in result.stderr, result.stderr
