@@ -1,4 +1,5 @@
-/* The log, in PgBouncer's line format or as JSON. Callable from any thread. */
+/* The log, in PgBouncer's line format or as JSON. Callable from any thread, and it never blocks one: each
+ * destination has a queue and a thread of its own. */
 #pragma once
 
 #include <stdbool.h>
@@ -48,14 +49,16 @@ bool log_use_syslog(const char *ident, const char *facility);
 void log_use_json(bool json);
 /* 1 adds DEBUG and 2 adds NOISE. */
 void log_set_verbose(int verbose);
-/* For a child process, whose lines need its own pid. */
-void log_after_fork(void);
+/* Between these two, lines are only queued and the log starts no thread, so the process may fork. The first
+ * comes before any line, and a FATAL ends it too. */
+void log_hold(void);
+void log_release(void);
 
 bool log_enabled(enum log_level level);
-/* Control characters in the message are escaped, so that a client's text cannot forge a line. */
+/* What is not printable UTF-8 is escaped, so that a client's text cannot forge a line or steer a terminal. */
 void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
 void log_about(const struct log_subject *subject, enum log_level level, const char *message);
 
-/* From now on the calling thread collects its lines until log_flush, which saves a write per line. */
-void log_start_batching(void);
+/* Waits until all lines so far are written, except to a destination that is stuck. A FATAL and exit() do so
+ * too. */
 void log_flush(void);

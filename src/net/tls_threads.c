@@ -65,7 +65,6 @@ static void start_threads(void)
         int error = thread_start("handshakes", serve, NULL);
         if (error != 0) {
             log_write(LEVEL_FATAL, "could not start a thread for TLS handshakes: %s", strerror(error));
-            log_flush();
             _Exit(EXIT_FAILURE);
         }
     }

@@ -116,7 +116,6 @@ static void run_deferred(void)
         list_remove(&task->link);
         task->run(task);
     }
-    log_flush();
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -204,7 +203,6 @@ static void on_halt(struct task *task)
     do {
         if (halt.first != NULL)
             halt.first();
-        log_flush();
         pthread_barrier_wait(&halt.barrier);
         pthread_barrier_wait(&halt.barrier);
         self->now = 0;
@@ -291,7 +289,6 @@ static void become(struct worker *worker)
 static void *run_worker(void *worker)
 {
     become(worker);
-    log_start_batching();
     uv_run(&self->loop, UV_RUN_DEFAULT);
     return NULL;
 }

@@ -1,75 +1,47 @@
+/* Which lines go to which destination. */
 #include "util/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <jansson.h>
-#include <pthread.h>
 #include <stdarg.h>
-#include <stdatomic.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <syslog.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "log_json.h"
+#include "log_outlet.h"
+#include "util/clock.h"
 
 #ifdef HAVE_SYSTEMD
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 #endif
 
-enum {
-    MAX_PREFIX = 96,
-    MAX_LINE = MAX_JSON_LINE + 1, /* a line of text is shorter */
-    BATCH_SIZE = MAX_LINE + 8192,
+/* The longest wait for a destination that is slow, but not stuck. */
+#define PATIENCE_AT_CHANGE SECONDS(1)
+#define PATIENCE_AT_END SECONDS(5)
+
+enum destination {
+    TO_FILE,
+    TO_SYSLOG,
+    TO_JOURNAL,
+    TO_STDERR,
+    DESTINATIONS,
 };
 
-static const struct {
-    const char *name;
-    int priority;
-} levels[] = {{"FATAL", LOG_CRIT}, {"ERROR", LOG_ERR},   {"WARNING", LOG_WARNING},
-              {"LOG", LOG_INFO},   {"DEBUG", LOG_DEBUG}, {"NOISE", LOG_DEBUG}};
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int log_file = -1;   /* under lock */
-static char *syslog_ident;  /* under lock; syslog() keeps the pointer */
-static int syslog_facility; /* under lock */
+static const int priorities[] = {LOG_CRIT, LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG, LOG_DEBUG};
 
 /* The most detailed level that is logged at all, and that each destination gets. */
 static _Atomic int overall_level = LEVEL_LOG;
-static _Atomic int stderr_level = LEVEL_NOISE, journal_level = LEVEL_NONE, syslog_level = LEVEL_NONE;
-static atomic_bool is_json;
+static _Atomic int levels[DESTINATIONS] = {LEVEL_NONE, LEVEL_NONE, LEVEL_NONE, [TO_STDERR] = LEVEL_NOISE};
 
-static _Thread_local struct {
-    bool batching;
-    bool for_stderr; /* the same for all lines of a batch */
-    size_t size;
-    char lines[BATCH_SIZE];
-    time_t second; /* the time that the next three fields were made for */
-    char clock[24];
-    char zone[16];
-    pid_t pid;
-} pending;
-
-int log_open_file(const char *path)
-{
-    return open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
-}
-
-void log_use_file(int file)
-{
-    log_flush();
-    pthread_mutex_lock(&lock);
-    if (log_file >= 0)
-        close(log_file);
-    log_file = file;
-    pthread_mutex_unlock(&lock);
-}
+static pthread_mutex_t syslog_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct syslog_names {
+    char ident[256];
+    int facility;
+} syslog_names; /* under syslog_lock */
 
 #ifdef HAVE_SYSTEMD
 /* The variable is inherited even where standard error has been redirected since. */
@@ -88,12 +60,85 @@ static bool stderr_is_journal(void)
 #define sd_journal_send(...) (void)0
 #endif
 
+static void send_to_journal(enum log_level level, const char *message)
+{
+    (void)level, (void)message;
+    sd_journal_send("MESSAGE=%s", message, "PRIORITY=%d", priorities[level], NULL);
+}
+
+/* A syslog() that is stuck holds the C library's lock, so no other thread may call its relatives. */
+static void send_to_syslog(enum log_level level, const char *message)
+{
+    static struct syslog_names names; /* syslog() keeps the pointer */
+    pthread_mutex_lock(&syslog_lock);
+    names = syslog_names;
+    pthread_mutex_unlock(&syslog_lock);
+    /* Each time, as PAM modules call openlog and closelog too. It only stores its arguments. */
+    openlog(names.ident, LOG_PID, names.facility);
+    syslog(priorities[level], "%s", message);
+}
+
+/* Only as much of these as has ever been waiting takes memory. */
+static char queues[DESTINATIONS][2][OUTLET_QUEUE_SIZE];
+static struct outlet outlets[DESTINATIONS] = {
+    [TO_FILE] = OUTLET(NULL, -1, queues[TO_FILE]),
+    [TO_SYSLOG] = OUTLET(send_to_syslog, -1, queues[TO_SYSLOG]),
+    [TO_JOURNAL] = OUTLET(send_to_journal, -1, queues[TO_JOURNAL]),
+    [TO_STDERR] = OUTLET(NULL, STDERR_FILENO, queues[TO_STDERR]),
+};
+
+static void drain_all(uint64_t patience)
+{
+    uint64_t deadline = clock_read() + patience;
+    for (size_t i = 0; i < DESTINATIONS; i++)
+        outlet_drain(&outlets[i], deadline);
+}
+
+void log_hold(void)
+{
+    outlets_are_held = true;
+}
+
+void log_release(void)
+{
+    log_line_forget_pid();
+    outlets_are_held = false;
+    drain_all(0);
+}
+
+__attribute__((destructor)) void log_flush(void)
+{
+    outlets_are_held = false;
+    drain_all(PATIENCE_AT_END);
+}
+
+/* So that each line goes where it was meant to. */
+static void prepare_change(enum destination destination)
+{
+    outlet_drain(&outlets[destination], clock_read() + PATIENCE_AT_CHANGE);
+}
+
+int log_open_file(const char *path)
+{
+    int flags = O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+    int file = open(path, O_WRONLY | flags, 0644);
+    /* A FIFO that has no reader yet keeps the lines for one. */
+    return file < 0 && errno == ENXIO ? open(path, O_RDWR | flags, 0644) : file;
+}
+
+void log_use_file(int file)
+{
+    prepare_change(TO_FILE);
+    outlet_use_file(&outlets[TO_FILE], file);
+    levels[TO_FILE] = file >= 0 ? LEVEL_NOISE : LEVEL_NONE;
+}
+
 void log_use_stderr(enum log_level most_detailed)
 {
-    log_flush();
     bool journal = stderr_is_journal();
-    journal_level = journal ? most_detailed : LEVEL_NONE;
-    stderr_level = journal ? LEVEL_NONE : most_detailed;
+    levels[TO_JOURNAL] = journal ? most_detailed : LEVEL_NONE;
+    levels[TO_STDERR] = journal ? LEVEL_NONE : most_detailed;
+    prepare_change(TO_STDERR);
 }
 
 static int facility_named(const char *name)
@@ -115,30 +160,20 @@ static int facility_named(const char *name)
 bool log_use_syslog(const char *ident, const char *facility)
 {
     int code = ident && facility ? facility_named(facility) : LOG_DAEMON;
-    pthread_mutex_lock(&lock);
-    closelog();
-    free(syslog_ident);
-    syslog_ident = ident ? xstrdup(ident) : NULL;
-    syslog_facility = code < 0 ? LOG_DAEMON : code;
-    syslog_level = ident ? LEVEL_LOG : LEVEL_NONE;
-    pthread_mutex_unlock(&lock);
+    prepare_change(TO_SYSLOG);
+    pthread_mutex_lock(&syslog_lock);
+    if (ident != NULL) {
+        snprintf(syslog_names.ident, sizeof syslog_names.ident, "%s", ident);
+        syslog_names.facility = code < 0 ? LOG_DAEMON : code;
+    }
+    pthread_mutex_unlock(&syslog_lock);
+    levels[TO_SYSLOG] = ident ? LEVEL_LOG : LEVEL_NONE;
     return code >= 0;
-}
-
-void log_use_json(bool json)
-{
-    json_object_seed(0);
-    is_json = json;
 }
 
 void log_set_verbose(int verbose)
 {
     overall_level = LEVEL_LOG + (verbose > 2 ? 2 : verbose);
-}
-
-void log_after_fork(void)
-{
-    pending.second = 0;
 }
 
 static bool is_within(enum log_level level, _Atomic int *most_detailed)
@@ -151,118 +186,21 @@ bool log_enabled(enum log_level level)
     return is_within(level, &overall_level);
 }
 
-static void write_all(int file, const char *data, size_t size)
-{
-    while (size > 0) {
-        ssize_t written = write(file, data, size);
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written <= 0)
-            return;
-        data += written;
-        size -= (size_t)written;
-    }
-}
-
-void log_flush(void)
-{
-    if (pending.size == 0)
-        return;
-    pthread_mutex_lock(&lock);
-    if (log_file >= 0)
-        write_all(log_file, pending.lines, pending.size);
-    if (pending.for_stderr)
-        write_all(STDERR_FILENO, pending.lines, pending.size);
-    pthread_mutex_unlock(&lock);
-    pending.size = 0;
-}
-
-void log_start_batching(void)
-{
-    pending.batching = true;
-}
-
-static struct timespec read_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    if (now.tv_sec != pending.second) {
-        struct tm local;
-        localtime_r(&now.tv_sec, &local);
-        strftime(pending.clock, sizeof pending.clock, "%Y-%m-%d %H:%M:%S", &local);
-        strftime(pending.zone, sizeof pending.zone, "%Z", &local);
-        pending.second = now.tv_sec;
-        pending.pid = getpid();
-    }
-    return now;
-}
-
-static char *put_prefix(char *out, struct timespec now, enum log_level level)
-{
-    return out + snprintf(out, MAX_PREFIX, "%s.%03d %s [%d] %s ", pending.clock, (int)(now.tv_nsec / 1000000),
-                          pending.zone, (int)pending.pid, levels[level].name);
-}
-
-static char *put_escaped(char *out, const char *message)
-{
-    for (const unsigned char *c = (const unsigned char *)message; *c != '\0'; c++) {
-        if (*c == '\n')
-            out = stpcpy(out, "\n\t");
-        else if ((*c < ' ' && *c != '\t') || *c == 0x7f)
-            out += snprintf(out, sizeof "\\xff", "\\x%02x", *c);
-        else
-            *out++ = (char)*c;
-    }
-    return out;
-}
-
-static char *put_text(char *out, const struct log_subject *subject, const char *message)
-{
-    if (subject == NULL)
-        return put_escaped(out, message);
-    char whole[MAX_LOG_MESSAGE];
-    snprintf(whole, sizeof whole, "%c-%p: %s/%s@%s %s", subject->is_server ? 'S' : 'C', subject->self,
-             subject->database ? subject->database : "(nodb)", subject->user ? subject->user : "(nouser)",
-             subject->address, message);
-    return put_escaped(out, whole);
-}
-
-static void send_to_syslog(enum log_level level, const char *message)
-{
-    pthread_mutex_lock(&lock);
-    if (syslog_ident != NULL) {
-        /* Each time, as PAM modules call openlog and closelog too. It only stores its arguments. */
-        openlog(syslog_ident, LOG_PID, syslog_facility);
-        syslog(levels[level].priority, "%s", message);
-    }
-    pthread_mutex_unlock(&lock);
-}
-
 void log_about(const struct log_subject *subject, enum log_level level, const char *message)
 {
     if (!log_enabled(level))
         return;
     int saved_errno = errno;
-    bool for_stderr = is_within(level, &stderr_level);
-    if (pending.size + MAX_LINE > BATCH_SIZE || pending.for_stderr != for_stderr)
+    struct log_line line;
+    log_line_make(&line, subject, level, message);
+    /* To make room for it. */
+    if (level == LEVEL_FATAL)
         log_flush();
-    pending.for_stderr = for_stderr;
-    struct timespec now = read_clock();
-    char *escaped = pending.lines + pending.size, *end;
-    if (is_json) {
-        end = put_json(escaped, now, pending.pid, levels[level].name, subject, message);
-    } else {
-        escaped = put_prefix(escaped, now, level);
-        end = put_text(escaped, subject, message);
+    for (size_t i = 0; i < DESTINATIONS; i++) {
+        if (is_within(level, &levels[i]))
+            outlet_put(&outlets[i], &line);
     }
-    *end = '\0';
-    if (is_within(level, &syslog_level))
-        send_to_syslog(level, escaped);
-    if (is_within(level, &journal_level))
-        sd_journal_send("MESSAGE=%s", escaped, "PRIORITY=%d", levels[level].priority, NULL);
-    *end++ = '\n';
-    pending.size = (size_t)(end - pending.lines);
-    if (!pending.batching || level == LEVEL_FATAL)
+    if (level == LEVEL_FATAL)
         log_flush();
     errno = saved_errno;
 }

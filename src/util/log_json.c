@@ -1,17 +1,19 @@
 #include "log_json.h"
 
 #include <jansson.h>
-#include <stdlib.h>
 
 #include "util/utf8.h"
+
+static const char escaped_by_json[] = "\1\2\3\4\5\6\7\10\11\12\13\14\15\16\17"
+                                      "\20\21\22\23\24\25\26\27\30\31\32\33\34\35\36\37";
 
 static void set_text(json_t *object, const char *key, const char *text, size_t longest)
 {
     if (text == NULL)
         return;
-    char *repaired = utf8_repaired(bytes_first(bytes_of(text), longest));
-    json_object_set_new(object, key, json_string(repaired));
-    free(repaired);
+    char printable[MAX_LOG_MESSAGE * UTF8_ESCAPE_SIZE + 1];
+    const char *end = utf8_put_printable(printable, bytes_first(bytes_of(text), longest), escaped_by_json);
+    json_object_set_new(object, key, json_stringn(printable, (size_t)(end - printable)));
 }
 
 static void set_number(json_t *object, const char *key, json_int_t number)

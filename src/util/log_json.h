@@ -11,6 +11,6 @@ enum {
     MAX_JSON_LINE = 6 * (MAX_LOG_MESSAGE + 3 * MAX_JSON_NAME) + 512,
 };
 
-/* Returns the end of what it wrote. `subject` may be NULL. */
+/* Returns the end of what it wrote, which is nothing without memory. `subject` may be NULL. */
 char *put_json(char out[MAX_JSON_LINE], struct timespec now, int pid, const char *level,
                const struct log_subject *subject, const char *message);

@@ -121,13 +121,14 @@ def test_rotation_works_even_if_the_reload_fails(start_pooler):
     rotated = logfile.rename(pooler.directory / "pooler.log.1")
     pooler.configure(pool_mode="sometimes").signal(signal.SIGHUP)
     pooler.await_log("WARNING config file loading failed")
-    assert "sometimes" in logfile.read_text()
+    wait_until(lambda: "sometimes" in logfile.read_text())
     assert rotated.read_text().endswith("LOG got SIGHUP, re-reading config\n")
 
 
 def test_truncated_logfile_starts_over(start_pooler):
     pooler = start_pooler(logfile="pooler.log")
     logfile = pooler.directory / "pooler.log"
+    pooler.let_log_settle()
     logfile.write_text("")
     pooler.stop()
     assert re.match(r"[-\d]+ .* got SIGQUIT", logfile.read_text())
@@ -140,6 +141,7 @@ def test_logfile_that_cannot_be_opened_leaves_the_old_one_in_use(start_pooler):
     assert "RELOAD failed" in console.attempt("RELOAD").error.message
     assert "SET failed" in console.attempt("SET logfile = 'absent/pooler.log'").error.message
     assert (pooler.config("logfile"), pooler.config("max_client_conn")) == ("pooler.log", "100")
+    pooler.let_log_settle()
     assert "ERROR Cannot open logfile: 'absent/pooler.log'" in (pooler.directory / "pooler.log").read_text()
     console.query("SET logfile = 'other.log'")
     pooler.stop()
@@ -180,6 +182,7 @@ def test_syslog_follows_reloads(syslog, new_pooler):
         mark = f"mark{len(pooler.log)}"
         pooler.refusal(database=mark)
         pooler.await_log(f"pooler error: no such database: {mark}")
+        pooler.let_log_settle()
         lines = [each for each in syslog.messages() if f"pooler error: no such database: {mark}" in each]
         return lines and re.match(r"<(\d+)>\w+ +\d+ [\d:]+ (\w+)\[", lines[0]).groups()
 

@@ -79,6 +79,7 @@ void control_exit(int status)
     takeover_stop_predecessor();
     if (control_is_in_charge() && !takeover_has_successor())
         listeners_remove_socket_file();
+    log_flush();
     pidfile_remove();
     /* A check cannot be interrupted, and the libraries' destructors would free what it is using. */
     if (verifier_is_busy())

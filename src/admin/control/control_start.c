@@ -84,11 +84,12 @@ static bool stays_with_manager(struct control_options options)
 
 static bool detach_if_asked(const struct start *start)
 {
-    if (!start->options.daemon)
-        return true;
-    return start->config->settings.pidfile || stays_with_manager(start->options)
-               ? daemon_detach()
-               : fail("daemon needs pidfile configured", "");
+    if (start->options.daemon && !start->config->settings.pidfile && !stays_with_manager(start->options))
+        return fail("daemon needs pidfile configured", "");
+    if (start->options.daemon && !daemon_detach())
+        return false;
+    log_release();
+    return true;
 }
 
 long long control_expected_descriptors(const struct config *config)
@@ -206,13 +207,17 @@ static void announce(const struct start *start)
     service_notify("READY=1");
     if (start->options.daemon && !stays_with_manager(start->options))
         daemon_leave_standard_streams();
-    if (start->options.daemon)
+    if (start->options.daemon) {
+        log_flush();
         daemon_report_ready();
+    }
 }
 
 static void prepare_process(struct control_options options)
 {
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    log_hold();
     /* Whoever starts a daemon is told only why it does not come up. */
     bool is_brief = options.daemon && !stays_with_manager(options);
     log_use_stderr(options.quiet ? LEVEL_NONE : is_brief ? LEVEL_ERROR : LEVEL_NOISE);

@@ -61,7 +61,6 @@ bool daemon_detach(void)
     }
     if (child > 0)
         _exit(EXIT_SUCCESS);
-    log_after_fork();
     close(ends[0]);
     to_parent = ends[1];
     return true;

@@ -1,8 +1,10 @@
 """A pgcarpool process with its files, log and console."""
 
+import math
 import re
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from .endpoint import OTHER_USERS, PASSWORD_USERS, SUPERUSER, USER, Endpoint, password_of
@@ -160,8 +162,23 @@ class Pooler(Endpoint):
 
     # The log
 
+    def let_log_settle(self):
+        """Threads write the log. This waits until each is idle or stuck, or has been round since the call."""
+        def progress(task):
+            status = (task / "status").read_text()
+            is_busy = re.search(r"State:\s*[RD]", status) or "nanosleep" in (task / "wchan").read_text()
+            return int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status)[1]) if is_busy else math.inf
+
+        with suppress(FileNotFoundError, ProcessLookupError):
+            for task in self.proc("task").iterdir() if self.process and self.running else []:
+                if (task / "comm").read_text() == "log\n":
+                    enough = progress(task) + 3
+                    if enough < math.inf:
+                        wait_until(lambda: progress(task) >= enough, "the log to be written")
+
     @property
     def log(self):
+        self.let_log_settle()
         return self.log_path.read_text(errors="replace")
 
     def await_log(self, text):

@@ -2,6 +2,7 @@
 #include <jansson.h>
 #include <pthread.h>
 #include <regex.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -29,6 +30,7 @@ static void capture(int verbose)
 static char *captured(void)
 {
     static char text[1 << 20];
+    log_flush();
     ssize_t size = pread(file, text, sizeof text - 1, 0);
     assert_true(size >= 0);
     text[size] = '\0';
@@ -73,6 +75,23 @@ static void control_characters_are_escaped(void **state)
     assert_string_equal(strstr(captured(), "] "), "] LOG a\n\tb\\x0d\\x1b\\x7f\t%s\xc3\xa9\n");
 }
 
+static void only_printable_utf8_passes_in_either_format(void **state)
+{
+    /* A lone CSI, an encoded one, a line separator, a right-to-left override and half a character. */
+    const char text[] = "\x9b|\xc2\x9b|\xe2\x80\xa8|\xe2\x80"
+                        "\xae|\xe2\x82|\xe2\x82\xac\xc2\xa0\x7f";
+    for (int json = 1; json >= 0; json--) {
+        log_use_json(json);
+        capture(0);
+        log_write(LEVEL_LOG, "%s", text);
+        json_t *object = json_loads(captured(), 0, NULL);
+        assert_non_null(
+            strstr(json ? json_string_value(json_object_get(object, "message")) : captured(),
+                   "\\x9b|\\xc2\\x9b|\\xe2\\x80\\xa8|\\xe2\\x80\\xae|\\xe2\\x82|\xe2\x82\xac\xc2\xa0\\x7f"));
+        json_decref(object);
+    }
+}
+
 static void no_text_of_any_length_starts_a_line(void **state)
 {
     unsigned seed = 1;
@@ -100,32 +119,49 @@ static void run_threads(void *(*function)(void *), size_t count)
         pthread_join(threads[i], NULL);
 }
 
-static void *write_without_flushing(void *name)
-{
-    log_start_batching();
-    log_write(LEVEL_LOG, "before");
-    log_write(LEVEL_FATAL, "the end");
-    log_write(LEVEL_LOG, "after");
-    return NULL;
-}
-
-static void a_batch_waits_unless_a_line_is_fatal(void **state)
+static void a_fatal_line_is_written_before_the_call_returns(void **state)
 {
     capture(0);
-    run_threads(write_without_flushing, 1);
-    expect_match(captured(), PREFIX "LOG before\n[^\n]* FATAL the end\n$");
+    log_write(LEVEL_LOG, "before");
+    log_write(LEVEL_FATAL, "the end");
+    char text[256] = "";
+    assert_true(pread(file, text, sizeof text - 1, 0) > 0);
+    expect_match(text, PREFIX "LOG before\n[^\n]* FATAL the end\n$");
+}
+
+static void a_blocked_pipe_gets_each_line_in_order_or_a_count_in_its_place(void **state)
+{
+    const long lines = 20000;
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    capture(0);
+    log_use_file(ends[1]);
+    for (long i = 0; i < lines; i++)
+        log_write(LEVEL_LOG, "%0300ld", i);
+
+    FILE *reader = fdopen(ends[0], "r");
+    long next = 0, lost = 0;
+    for (char line[512]; next < lines && fgets(line, sizeof line, reader) != NULL;) {
+        long number = strtol(strchr(strstr(line, "] ") + 2, ' '), NULL, 10);
+        bool is_report = strstr(line, " log lines were lost") != NULL;
+        assert_true(is_report || number == next);
+        next += is_report ? number : 1;
+        lost += is_report ? number : 0;
+    }
+    assert_int_equal(next, lines);
+    assert_in_range(lost, 1, lines - 1);
+    log_use_file(-1);
+    fclose(reader);
 }
 
 static void *write_many(void *name)
 {
-    log_start_batching();
     for (int i = 0; i < LINES_EACH; i++)
         log_write(LEVEL_LOG, "%c%d", *(char *)name, i);
-    log_flush();
     return NULL;
 }
 
-static void batches_keep_each_threads_lines_whole_and_in_order(void **state)
+static void each_threads_lines_stay_whole_and_in_order(void **state)
 {
     capture(0);
     run_threads(write_many, THREADS);
@@ -177,9 +213,11 @@ int main(void)
         cmocka_unit_test(lines_have_pgbouncers_format),
         cmocka_unit_test(verbosity_adds_levels),
         cmocka_unit_test(control_characters_are_escaped),
+        cmocka_unit_test(only_printable_utf8_passes_in_either_format),
         cmocka_unit_test(no_text_of_any_length_starts_a_line),
-        cmocka_unit_test(a_batch_waits_unless_a_line_is_fatal),
-        cmocka_unit_test(batches_keep_each_threads_lines_whole_and_in_order),
+        cmocka_unit_test(a_fatal_line_is_written_before_the_call_returns),
+        cmocka_unit_test(a_blocked_pipe_gets_each_line_in_order_or_a_count_in_its_place),
+        cmocka_unit_test(each_threads_lines_stay_whole_and_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
