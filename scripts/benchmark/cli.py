@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import chart, drivers, failover, report, servers, sizing, sizing_chart, stale_reads, upgrades
+from . import chart, drivers, failover, report, scale, servers, sizing, sizing_chart, stale_reads, upgrades
 from .runner import Runner
 from .system import Failure, run
 from .workloads import SCALE, WORKLOADS, Workload
@@ -59,6 +59,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--stale-reads", type=positive, metavar="N", help="count them in N write-then-read pairs instead")
     add("--upgrades", action="store_true", help="measure the stalls of ten upgrades in place instead")
     add("--failover", action="store_true", help="time failovers instead")
+    add("--scale", nargs="*", choices=[each.name for each in scale.DIMENSIONS],
+        help="measure CPU and memory per operation at two sizes instead (default: of all three)")
     add("--sizing", type=Path, metavar="FILE.json",
         help="compare adaptive and fixed pool sizes instead; measures what FILE does not hold yet")
     add("--no-direct", action="store_true", help="leave out the direct connection")
@@ -130,6 +132,9 @@ def main() -> int:
                     return 0
                 if arguments.upgrades:
                     print(upgrades.report(runner))
+                    return 0
+                if arguments.scale is not None:
+                    print(scale.report(runner, arguments.scale))
                     return 0
                 if arguments.sizing:
                     findings = sizing.measure(runner, arguments.sizing)

@@ -124,10 +124,10 @@ def postgres(data: Path, scratch: Path) -> Iterator[Endpoint]:
         yield endpoint
 
 
-def add_tenants(server: Endpoint) -> None:
+def add_tenants(server: Endpoint, count: int = MAX_TENANTS) -> None:
     server.psql(f"""SET password_encryption = md5;
         SELECT format('CREATE ROLE %s LOGIN PASSWORD %L IN ROLE {USER}', name, '{PASSWORD}')
-        FROM generate_series(0, {MAX_TENANTS - 1}) n, concat('tenant_', n) name
+        FROM generate_series(0, {count - 1}) n, concat('tenant_', n) name
         WHERE to_regrole(name) IS NULL \\gexec""")
 
 
