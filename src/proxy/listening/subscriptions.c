@@ -56,7 +56,7 @@ void subscriptions_lend(struct client *client, struct script *script)
     if (exchange->request.size != 0 && exchange->begin == BEGIN_NONE && !(effects & may_look) &&
         !hears_new_channel)
         return;
-    exchange->channels_lent = true;
+    exchange->channels.are_lent = true;
     for (struct setting each = {0}; settings_next(client->subscriptions->channels, &each);) {
         struct buffer sql = {0};
         char *name = readback_decode(each.name);
@@ -103,7 +103,7 @@ void subscriptions_adopt(struct client *client, const char *encoding, const stru
 
 static void adopt_channels(struct client *client, struct readback *readback)
 {
-    if (client->subscriptions != NULL && !client->exchange->channels_lent)
+    if (client->subscriptions != NULL && !client->exchange->channels.are_lent)
         settings_add_all(&readback->channels, client->subscriptions->channels);
     const struct settings *channels = settings_build(&readback->channels);
     if (channels == (client->subscriptions ? client->subscriptions->channels : NULL)) {
@@ -116,7 +116,7 @@ static void adopt_channels(struct client *client, struct readback *readback)
     }
     settings_replace(&client->subscriptions->channels, channels);
     client->subscriptions->backend_pid = client->server->pid;
-    client->exchange->awaits_subscriptions = true;
+    client->exchange->channels.await_hub = true;
 }
 
 void subscriptions_settle(struct client *client)
@@ -126,9 +126,9 @@ void subscriptions_settle(struct client *client)
         adopt_channels(client, &exchange->readback);
     if (client->subscriptions == NULL)
         return;
-    if (exchange->ready_withheld && (exchange->expected & SQL_NOTIFIES))
-        exchange->awaits_subscriptions = true;
-    if (exchange->awaits_subscriptions)
+    if (exchange->channels.ready_withheld && (exchange->expected & SQL_NOTIFIES))
+        exchange->channels.await_hub = true;
+    if (exchange->channels.await_hub)
         tell_hub(client, client->subscriptions->channels, true);
 }
 
@@ -214,7 +214,7 @@ void subscriptions_confirmed(struct client *client)
     subscriptions_deliver(client);
     if (client->subscriptions->channels == NULL)
         subscriptions_free(client);
-    client->exchange->awaits_subscriptions = false;
+    client->exchange->channels.await_hub = false;
     link_resume(client);
 }
 

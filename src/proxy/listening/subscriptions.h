@@ -9,7 +9,7 @@
 void subscriptions_lend(struct client *client, struct script *script);
 /* Whether a notification from the client's own server is to be shown now. */
 bool subscriptions_want_from_server(const struct server *server, const struct message *notification);
-/* After a transaction and its read-back. If this sets `awaits_subscriptions`, link_resume follows. */
+/* After a transaction and its read-back. If this sets `await_hub`, link_resume follows. */
 void subscriptions_settle(struct client *client);
 /* Writes the notifications that waited for a transaction to end. */
 void subscriptions_deliver(struct client *client);

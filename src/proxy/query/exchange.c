@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "caching/caching.h"
+#include "input.h"
 #include "listening/subscriptions.h"
 #include "routing/route.h"
 #include "statements/commands.h"
@@ -32,7 +33,7 @@ struct exchange *exchange_begin(struct client *client)
 void exchange_release_input(struct client *client)
 {
     struct exchange *exchange = client->exchange;
-    if (exchange->is_tentative || client->server->prelude_left > 0)
+    if (input_is_retained(client))
         return;
     stream_consume(&client->stream, exchange->retained);
     exchange->retained = 0;
@@ -44,7 +45,7 @@ void exchange_release_input(struct client *client)
 const struct statement *client_statement(const struct client *client, const char *name)
 {
     if (name[0] == '\0')
-        return client->exchange->unnamed_in_batch ? client->exchange->unnamed_in_batch : client->unnamed;
+        return client->exchange->statements.unnamed ? client->exchange->statements.unnamed : client->unnamed;
     const struct prepared *prepared = prepared_find(client->prepared, name);
     return prepared ? prepared->statement : NULL;
 }
@@ -66,9 +67,10 @@ void exchange_rewind(struct exchange *exchange)
 {
     exchange->retained = exchange->effects = exchange->expected = 0;
     exchange->held_back = exchange->barrier = exchange->resuming = exchange->help_failed = false;
-    exchange->channels_lent = exchange->batch_open = exchange->batch_binds = exchange->is_tentative = false;
-    exchange->is_rooted = exchange->has_snapshot = exchange->is_examined = false;
-    statement_replace(&exchange->unnamed_in_batch, NULL);
+    exchange->batch.state = BATCH_EMPTY;
+    exchange->channels.are_lent = exchange->retry.is_tentative = false;
+    exchange->retry.is_rooted = exchange->retry.has_snapshot = exchange->retry.is_examined = false;
+    statement_replace(&exchange->statements.unnamed, NULL);
     commands_unbind_all(exchange);
     if (readback_wanted(&exchange->readback) || exchange->readback.asked_for != NULL)
         readback_free(&exchange->readback);
@@ -84,7 +86,7 @@ void exchange_end(struct client *client)
         caching_end(client);
     exchange_rewind(exchange);
     free(exchange->rejection);
-    free(exchange->loss);
+    free(exchange->retry.loss);
     alarm_clear(&exchange->begin_timer);
     alarm_clear(&exchange->grace);
     client->exchange = NULL;
@@ -96,7 +98,7 @@ void exchange_end(struct client *client)
 
 void client_become_idle(struct client *client)
 {
-    if (client->exchange->ready_withheld)
+    if (client->exchange->channels.ready_withheld)
         client_ready(client, 'I');
     else if (client->subscriptions != NULL)
         subscriptions_deliver(client);

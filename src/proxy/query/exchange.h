@@ -39,42 +39,33 @@ enum pending_begin {
     BEGIN_ABORTED,  /* and then the pooler failed a request */
 };
 
-struct exchange {
-    struct client *client;
-    struct waiter waiter;
-    struct request request;
-    struct alarm begin_timer;
-    struct alarm grace; /* for a client that has left */
-    enum pending_begin begin;
-    uint8_t begin_modes;
-    uint8_t attempts; /* that failed through no fault of its own */
+/* The messages up to a Sync or a Query, which fail together. */
+struct batch {
+    uint32_t number;
+    enum {
+        BATCH_EMPTY,
+        BATCH_OPEN,
+        BATCH_BOUND, /* open, with a Bind among its messages */
+    } state;
+    bool may_end; /* its transaction */
+};
 
-    struct route {
-        struct list link;     /* in its worker's waiting room */
-        struct pool *loaded;  /* whose load it counts in */
-        uint64_t fresh_as_of; /* what a replica has to be, for its level of consistency */
-        uint64_t covers;      /* the input that had come by then */
-        uint64_t deadline;    /* of the wait; 0 if none has begun for this request */
-        uint64_t patience;
-        uint8_t consistency;
-        uint8_t named_host;
-        bool is_counted; /* as a hit of its rule */
-    } route;
-    struct caching {
-        struct cache_result *fetch;   /* that its request is to fill */
-        struct cache_result *awaited; /* another's */
-        struct buffer reply;          /* to the fetch, so far */
-        uint64_t as_of;               /* of the fetch's server, when it was sent */
-        struct writes *writes;        /* NULL while it has none */
-        uint64_t judged_as_of; /* of the oldest catalog that has judged its statements; 0 if none has */
-        uint8_t waits;
-        bool is_unfit; /* the fetch's server is */
-        bool is_in_background;
-        bool is_in_block; /* its latest statement */
-        bool may_end_block;
-    } caching;
-    struct error *rejection; /* by a rule */
-    struct error *loss;      /* of its server, while the host is being asked */
+/* routing/route.c */
+struct route {
+    struct list link;     /* in its worker's waiting room */
+    struct pool *loaded;  /* whose load it counts in */
+    uint64_t fresh_as_of; /* what a replica has to be, for its level of consistency */
+    uint64_t covers;      /* the input that had come by then */
+    uint64_t deadline;    /* of the wait; 0 if none has begun for this request */
+    uint64_t patience;
+    uint8_t consistency;
+    uint8_t named_host;
+    bool is_counted; /* as a hit of its rule */
+};
+
+/* routing/retry.c */
+struct retry {
+    struct error *loss; /* of its server, while the host is being asked */
     uint64_t lost_at;
     bool is_tentative;
     bool is_inside;    /* its request came after the transaction's BEGIN was answered */
@@ -82,53 +73,93 @@ struct exchange {
     bool has_snapshot; /* that lasts for the whole transaction */
     bool is_examined;  /* the request that is being sent */
     bool may_have_run; /* on a primary, so it must not write now */
+};
 
-    uint8_t stalls; /* that it was taken back from */
+/* caching/ */
+struct caching {
+    struct cache_result *fetch;   /* that its request is to fill */
+    struct cache_result *awaited; /* another's */
+    struct buffer reply;          /* to the fetch, so far */
+    uint64_t as_of;               /* of the fetch's server, when it was sent */
+    struct writes *writes;        /* NULL while it has none */
+    uint64_t judged_as_of;        /* of the oldest catalog that has judged its statements; 0 if none has */
+    uint8_t waits;
+    bool is_unfit; /* the fetch's server is */
+    bool is_in_background;
+    bool is_in_block; /* its latest statement */
+    bool may_end_block;
+};
+
+/* listening/subscriptions.c */
+struct channel_use {
+    bool are_lent;       /* to its server, which listens to them */
+    bool await_hub;      /* to put them in force */
+    bool ready_withheld; /* until then */
+};
+
+/* statements/ */
+struct statement_use {
+    const struct statement *unnamed; /* parsed in this batch, perhaps not yet confirmed */
+    uint32_t unnamed_changes;        /* in flight */
+    bool unnamed_is_oversized;       /* so only this server has it */
+    bool has_undescribed;            /* statements made by SQL's PREPARE */
+    bool has_reset;
+    bool borrows_rows; /* it parses an EXECUTE or FETCH, whose rows depend on the client's other objects */
+    uint64_t private_context;
+    struct commands *bound_commands; /* portals that run them */
+    enum {
+        SEQUENCE_UNUSED,
+        SEQUENCE_ADVANCED,
+        SEQUENCE_READ
+    } sequence; /* the latest */
+};
+
+struct exchange {
+    struct client *client;
+    struct request request;
+    enum pending_begin begin;
+    uint8_t begin_modes;
+    struct alarm begin_timer;
+    struct alarm grace; /* for a client that has left */
+
+    /* Getting a server */
+    struct waiter waiter;
     struct server *ride;
-    uint64_t reply_size;
-
-    uint64_t started_at;
-    uint64_t query_started_at; /* 0 while no query waits or runs */
-    uint64_t linked_at;
-    uint64_t ready_at; /* of the last ReadyForQuery */
+    uint8_t attempts; /* that failed through no fault of its own */
+    uint8_t stalls;   /* that it was taken back from */
     bool wait_noticed;
+    struct error *rejection; /* by a rule */
 
+    /* Sending */
+    struct batch batch;
     uint32_t retained;  /* input that has been sent, but is kept until the prelude is confirmed */
     uint32_t streaming; /* the rest of a message that is passing through */
-    uint32_t batch;     /* counts its Syncs and Queries */
-    bool batch_open;    /* it has sent messages since the last of those */
-    bool batch_may_end; /* and those may end its transaction */
-    bool batch_binds;   /* and a Bind is among them */
     bool held_back;     /* nothing more is sent until the prelude is confirmed */
     bool barrier;       /* nothing more is sent until all replies are in */
     bool resuming;      /* the pooler has done something for the next message, which is still unsent */
     bool help_failed;   /* and that failed, so the message fails too */
     const struct error *refusal; /* or it showed that the message has to fail with this */
     bool cancel_sent;            /* to its server */
-    bool awaits_subscriptions;
-    bool ready_withheld; /* until its subscriptions are in force */
 
+    /* What has come of it */
     uint32_t effects;  /* what its statements may have done */
     uint32_t expected; /* and what they do as far as is known, which is enough to tune by */
     bool undone;       /* an error or a rollback may have undone something */
-    bool has_reset;
-    bool has_read;      /* by a statement that does nothing else */
-    bool aborted;       /* as of the last reply */
-    bool borrows_rows;  /* it parses an EXECUTE or FETCH, whose rows depend on the client's other objects */
-    bool channels_lent; /* its server listens to its channels */
-    enum {
-        SEQUENCE_UNUSED,
-        SEQUENCE_ADVANCED,
-        SEQUENCE_READ
-    } sequence_use; /* the latest */
-    uint64_t private_context;
+    bool has_read;     /* by a statement that does nothing else */
+    bool aborted;      /* as of the last reply */
+    uint64_t reply_size;
     struct readback readback;
 
-    const struct statement *unnamed_in_batch; /* parsed in this batch, perhaps not yet confirmed */
-    uint32_t unnamed_changes;                 /* in flight */
-    bool unnamed_is_oversized;                /* so only this server has it */
-    bool has_undescribed;                     /* statements made by SQL's PREPARE */
-    struct commands *bound_commands;          /* portals that run them */
+    uint64_t started_at;
+    uint64_t query_started_at; /* 0 while no query waits or runs */
+    uint64_t linked_at;
+    uint64_t ready_at; /* of the last ReadyForQuery */
+
+    struct statement_use statements;
+    struct channel_use channels;
+    struct route route;
+    struct retry retry;
+    struct caching caching;
 };
 
 /* Returns the one in progress, if there is one. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "caching/caching.h"
+#include "effects.h"
 #include "judge.h"
 #include "link.h"
 #include "listening/subscriptions.h"
@@ -32,7 +33,7 @@ void backend_note_effects(struct backend *backend, uint32_t effects)
 bool link_expects_state(const struct client *client)
 {
     const struct exchange *exchange = client->exchange;
-    return exchange->channels_lent || exchange->ready_withheld ||
+    return exchange->channels.are_lent || exchange->channels.ready_withheld ||
            (exchange->expected & (SETS_FOR_SESSION | SQL_ADVISORY_LOCKS | SQL_TEMP_OBJECTS |
                                   SQL_HELD_CURSORS | SQL_LISTENS | SQL_DYNAMIC | SQL_HAS_COMMANDS));
 }
@@ -76,7 +77,7 @@ static void conclude(struct server *server)
     sequences_conclude(server);
     subscriptions_settle(client);
     link_keep_or_release(server);
-    if (client->exchange->awaits_subscriptions)
+    if (client->exchange->channels.await_hub)
         client->state = CLIENT_FINISHING;
     else
         client_become_idle(client);
@@ -99,7 +100,7 @@ static void adopt_settings(struct server *server, struct readback *readback)
         if (base == NULL || strcmp(base, each.value) != 0 || settings_get(client->startup, each.name) != NULL)
             settings_add(&own, each.name, each.value);
     }
-    if (client->exchange->may_have_run)
+    if (client->exchange->retry.may_have_run)
         settings_add(&own, READ_ONLY_DEFAULT, settings_get(client->settings, READ_ONLY_DEFAULT));
     settings_replace(&client->settings, settings_build(&own));
 }
@@ -225,7 +226,7 @@ static bool plan_read_back(struct server *server)
     /* A SET that was undone leaves the default, which must not be taken for the client's choice. */
     readback->all_settings = (effects & SQL_SETS_ANY) || ((effects & SQL_SETS_NAMED) && exchange->undone);
     readback->pins_asked = pins_to_ask(server, effects);
-    readback->channels_asked = (effects & SQL_LISTENS) || exchange->channels_lent;
+    readback->channels_asked = (effects & SQL_LISTENS) || exchange->channels.are_lent;
     return readback_wanted(readback);
 }
 
@@ -262,7 +263,7 @@ void link_finish(struct server *server)
     boarding_learn(client);
 
     bool reads_back = plan_read_back(server);
-    if (!reads_back && !exchange->has_undescribed) {
+    if (!reads_back && !exchange->statements.has_undescribed) {
         conclude(server);
         return;
     }

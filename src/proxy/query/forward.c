@@ -1,9 +1,9 @@
 #include "forward.h"
 
-#include <stdio.h>
-
+#include "effects.h"
 #include "judge.h"
 #include "link.h"
+#include "request.h"
 #include "routing/rejections.h"
 #include "routing/retry.h"
 #include "routing/route.h"
@@ -14,113 +14,21 @@
 #include "wire/writer.h"
 
 enum {
-    /* PostgreSQL's limits, past which it would close the connection. */
-    MAX_SMALL_MESSAGE = 10000 + 1,
-    MAX_LARGE_MESSAGE = 0x3fffffff,
-    /* Enough of a Bind for its names, and of a session's statement for any RESET. */
-    LEADING_PART = 64 * 1024,
-    MAX_RETAINED = 256 * 1024,
+    MAX_RETAINED = 256 * 1024
 };
-
-static size_t size_limit(char type)
-{
-    switch (type) {
-    case 'Q':
-    case 'P':
-    case 'B':
-    case 'F':
-    case 'd':
-        return MAX_LARGE_MESSAGE;
-    case 'E':
-    case 'D':
-    case 'C':
-    case 'X':
-    case 'c':
-    case 'f':
-        return MAX_SMALL_MESSAGE;
-    case 'S':
-    case 'H':
-        return HEADER_SIZE;
-    default:
-        return 0;
-    }
-}
-
-bool client_message_valid(struct client *client, const struct message *message)
-{
-    char text[64];
-    size_t limit = size_limit(message->type);
-    if (limit == 0)
-        snprintf(text, sizeof text, "unknown pkt: invalid frontend message type %d",
-                 (unsigned char)message->type);
-    else if (!message_valid(message, limit) || message->size > (size_t)configured()->max_packet_size)
-        snprintf(text, sizeof text, "bad packet header: invalid message length %zu", message->size - 1);
-    else if (message->type == 'Q' && configured()->disable_pqexec)
-        snprintf(text, sizeof text, "PQexec disallowed");
-    else
-        return true;
-    client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION, text);
-    return false;
-}
-
-bool client_message_ready(const struct client *client, const struct message *message)
-{
-    if (message_complete(message) || message->type == 'd' || message->type == 'F')
-        return true;
-    bool is_statement = message->type == 'Q' || message->type == 'P';
-    bool is_read_whole = client->mode != POOL_SESSION || config_has_rejections(registry.config);
-    if (is_statement && is_read_whole && message->size <= MAX_STATEMENT_SIZE)
-        return false;
-    return message->bytes.size >= LEADING_PART;
-}
-
-static bool retains_input(const struct client *client)
-{
-    return client->server->prelude_left > 0 || client->exchange->is_tentative;
-}
-
-static void advance(struct client *client, size_t size)
-{
-    client->lane->stats.of[STAT_RECEIVED] += size;
-    if (client->exchange != NULL) {
-        client->exchange->request.has_shape = false;
-        client->exchange->resuming = false;
-    }
-    if (client->server != NULL && client->exchange != NULL && retains_input(client))
-        client->exchange->retained += (uint32_t)size;
-    else
-        stream_consume(&client->stream, size);
-}
-
-void client_discard(struct client *client, const struct message *message)
-{
-    client->discarding = (uint32_t)(message->size - message->bytes.size);
-    advance(client, message->bytes.size);
-}
-
-bool client_finish_discarding(struct client *client)
-{
-    if (client->discarding > 0) {
-        size_t size = bytes_first(client_unsent(client), client->discarding).size;
-        client->discarding -= (uint32_t)size;
-        advance(client, size);
-    }
-    return client->discarding == 0;
-}
 
 static void end_batch(struct client *client)
 {
     struct exchange *exchange = client->exchange;
-    exchange->batch++;
-    bool may_end = exchange->batch == 1 || exchange->batch_may_end;
-    exchange->batch_open = exchange->batch_binds = exchange->batch_may_end = false;
-    statement_replace(&exchange->unnamed_in_batch, NULL);
+    bool may_end = exchange->batch.number == 0 || exchange->batch.may_end;
+    exchange->batch = (struct batch){.number = exchange->batch.number + 1};
+    statement_replace(&exchange->statements.unnamed, NULL);
     /* A failed prelude makes the server skip only as far as this. */
-    exchange->held_back = retains_input(client);
-    exchange->is_examined = false;
+    exchange->held_back = input_is_retained(client);
+    exchange->retry.is_examined = false;
     /* Subscriptions, and startup values that a function has reset, are settled between transactions. So is
      * the route, and a read-only mode that was only for this request. */
-    if (client->subscriptions != NULL || exchange->may_have_run || server_is_replica(client->server) ||
+    if (client->subscriptions != NULL || exchange->retry.may_have_run || server_is_replica(client->server) ||
         (config_has_routes(registry.config) && client->mode != POOL_SESSION && may_end) ||
         (exchange->expected & (SQL_LISTENS | SQL_SETS_ANY)))
         exchange->barrier = true;
@@ -137,12 +45,13 @@ enum progress forward_from(struct client *client, const struct message *message,
     exchange->streaming = (uint32_t)(message->size - message->bytes.size);
     if (exchange->query_started_at == 0 && client->server->replies.count > 0)
         exchange->query_started_at = worker_now();
-    advance(client, message->bytes.size);
-    exchange->batch_binds |= type == 'B';
+    input_advance(client, message->bytes.size);
     if (request_ends_with_ready(type))
         end_batch(client);
-    else if (type != 'H' && type != 'd' && type != 'c' && type != 'f')
-        exchange->batch_open = true;
+    else if (type == 'B')
+        exchange->batch.state = BATCH_BOUND;
+    else if (exchange->batch.state == BATCH_EMPTY && type != 'H' && type != 'd' && type != 'c' && type != 'f')
+        exchange->batch.state = BATCH_OPEN;
     return MOVED_ON;
 }
 
@@ -154,7 +63,7 @@ enum progress forward_after_replies(struct client *client)
 
 enum progress forward_refusal(struct client *client, const struct error *error)
 {
-    client->exchange->is_tentative = false;
+    client->exchange->retry.is_tentative = false;
     exchange_release_input(client);
     put_bind(server_output(client->server), "", "pgcarpool refused the next message");
     server_sent(client->server, 'B', FOR_REFUSAL, error);
@@ -177,15 +86,6 @@ void refusal_ended(struct server *server, const struct owed *entry, enum outcome
         server->client->exchange->help_failed = server->client->exchange->undone = true;
 }
 
-struct sql_shape forward_shape(struct client *client, struct bytes text)
-{
-    struct request *request = &client->exchange->request;
-    if (!request->has_shape)
-        request->shape = sql_scan(text, client->dialect);
-    request->has_shape = true;
-    return request->shape;
-}
-
 /* A Query also ends the unnamed statement. */
 static enum progress forward_query(struct client *client, const struct message *message)
 {
@@ -194,7 +94,7 @@ static enum progress forward_query(struct client *client, const struct message *
     if (!message_complete(message)) {
         note_unknown(client);
     } else if (reader_finished(&reader) && commands_may_matter(client)) {
-        struct sql_shape shape = forward_shape(client, text);
+        struct sql_shape shape = request_shape(client, text);
         if (note_statement(client, text, &shape, bytes_of("")))
             return commands_forward_query(client, message, text);
     }
@@ -269,7 +169,7 @@ static enum progress pass_rest(struct client *client)
     struct bytes part = bytes_first(client_unsent(client), client->exchange->streaming);
     stream_write(&client->server->stream, part);
     client->exchange->streaming -= (uint32_t)part.size;
-    advance(client, part.size);
+    input_advance(client, part.size);
     return client->exchange->streaming > 0 ? NEEDS_INPUT : MOVED_ON;
 }
 
@@ -277,7 +177,7 @@ static const struct error *screen(struct client *client, const struct message *m
 {
     const struct error *refusal =
         config_has_rejections(registry.config) ? rules_screen(client, message) : NULL;
-    if (refusal == NULL && client->exchange->is_rooted && server_is_replica(client->server))
+    if (refusal == NULL && client->exchange->retry.is_rooted && server_is_replica(client->server))
         refusal = retry_screen(client, message);
     return refusal;
 }
@@ -302,16 +202,11 @@ static enum progress forward_next(struct client *client)
         return BLOCKED;
 
     struct message message;
-    if (!message_peek(client_unsent(client), &message))
-        return NEEDS_INPUT;
-    if (!client_message_valid(client, &message))
-        return BLOCKED;
-    if (message.type == 'X') {
-        client->leaving = client->said_goodbye = true;
-        return BLOCKED;
-    }
+    enum progress progress = input_peek(client, &message);
+    if (progress != MOVED_ON)
+        return progress;
     /* Nobody would learn how a further request went. */
-    if (client->leaving && !exchange->batch_open && !server->replies.copying_in)
+    if (client->leaving && exchange->batch.state == BATCH_EMPTY && !server->replies.copying_in)
         return BLOCKED;
     if (exchange->refusal != NULL)
         return forward_refusal(client, exchange->refusal);
@@ -323,7 +218,7 @@ static enum progress forward_next(struct client *client)
     }
     if (!client_message_ready(client, &message))
         return NEEDS_INPUT;
-    if (server_is_replica(server) && !exchange->is_examined)
+    if (server_is_replica(server) && !exchange->retry.is_examined)
         return retry_examine_next(client) ? MOVED_ON : BLOCKED;
     if (server_is_replica(server) && retry_is_latecomer(client, &message)) {
         if (server->replies.count > 0)

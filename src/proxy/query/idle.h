@@ -1,4 +1,4 @@
-/* A client between transactions: what the pooler answers itself, and when it takes a server. */
+/* A client between transactions, until a request of its needs a server. */
 #pragma once
 
 #include "exchange.h"

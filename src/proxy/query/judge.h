@@ -29,13 +29,6 @@ struct judgement judge(struct client *client, struct bytes text, const struct sq
 /* With its lists, which are empty unless the effects include SQL_TEXT_MATTERS. */
 void judge_thoroughly(const struct client *client, struct bytes text, struct sql_verdict *verdict);
 
-/* Adds to the exchange a statement that is about to run. `bind` is the body of its Bind from the parameter
- * formats on, or empty. Returns whether it has commands. */
-bool note_statement(struct client *client, struct bytes text, const struct sql_shape *shape,
-                    struct bytes bind);
-/* Likewise for something that cannot be read. */
-void note_unknown(struct client *client);
-
 /* What a worker has on a statement from a client in UTF-8, or NULL. Only while the workers are halted. */
 const struct history *history_on(unsigned worker, const struct trust *trust, struct sql_dialect dialect,
                                  struct hash128 fingerprint);

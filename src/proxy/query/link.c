@@ -133,7 +133,7 @@ static bool must_await_subscriptions(const struct server *server)
 static void report_to_client(struct server *server)
 {
     struct client *client = server->client;
-    if (!client->exchange->may_have_run) {
+    if (!client->exchange->retry.may_have_run) {
         client_report(client, server->backend.reported);
         return;
     }
@@ -160,7 +160,7 @@ void link_ready(struct server *server)
     usage_note_ready(server);
     report_to_client(server);
     if (must_await_subscriptions(server))
-        client->exchange->ready_withheld = true;
+        client->exchange->channels.ready_withheld = true;
     else
         client_ready(client, status);
 }
@@ -218,7 +218,7 @@ void link_abandon(struct server *server, const char *reason)
         server->backend.has_stray_statements = true;
     if (server->pins != 0 ||
         (effects & (SQL_SETS_NAMED | SQL_SETS_CUSTOM | SQL_LISTENS | SQL_ADVANCES_SEQUENCE)) ||
-        (exchange != NULL && exchange->channels_lent))
+        (exchange != NULL && exchange->channels.are_lent))
         server->backend.dirty = true;
     if (effects & SQL_CHANGES_CATALOG)
         trust_void(&server_pool(server)->key.database->trust);

@@ -172,7 +172,7 @@ void prelude_send(struct server *server)
         script_reseed(&script.script);
     const struct settings *wanted = prelude_wanted_settings(server, client);
     /* The catalog that called it a read may have been out of date. */
-    if (client->exchange->may_have_run)
+    if (client->exchange->retry.may_have_run)
         settings_replace(&wanted, settings_with(wanted, READ_ONLY_DEFAULT, "on"));
     change_settings(&script, wanted, client->identity_first);
     if (client->subscriptions != NULL)

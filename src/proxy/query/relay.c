@@ -226,7 +226,7 @@ bool relay_message_valid(struct server *server, const struct message *message)
 static bool holds_tentative_replies(const struct server *server)
 {
     const struct client *client = server->client;
-    return client != NULL && client->exchange != NULL && client->exchange->is_tentative &&
+    return client != NULL && client->exchange != NULL && client->exchange->retry.is_tentative &&
            server->prelude_left == 0;
 }
 

@@ -1,7 +1,5 @@
 #include "request.h"
 
-#include "forward.h"
-
 struct examination {
     struct client *client;
     struct request *request;
@@ -25,11 +23,20 @@ static void add_statement(struct examination *examination, struct bytes text, co
     request->statements++;
 }
 
+struct sql_shape request_shape(struct client *client, struct bytes text)
+{
+    struct request *request = &client->exchange->request;
+    if (!request->has_shape)
+        request->shape = sql_scan(text, client->dialect);
+    request->has_shape = true;
+    return request->shape;
+}
+
 static void examine_text(struct examination *examination, struct reader *reader, bool first)
 {
     struct bytes text = reader_text(reader);
     struct client *client = examination->client;
-    struct sql_shape shape = first ? forward_shape(client, text) : sql_scan(text, client->dialect);
+    struct sql_shape shape = first ? request_shape(client, text) : sql_scan(text, client->dialect);
     add_statement(examination, text, &shape);
 }
 

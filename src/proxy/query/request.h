@@ -7,6 +7,8 @@
 void request_examine(struct client *client);
 /* For one that has waited, while the catalog may have changed. */
 void request_reexamine_if_stale(struct client *client);
+/* The shape of the statement in the next message, which is scanned only once. */
+struct sql_shape request_shape(struct client *client, struct bytes text);
 /* Whether all that it does is to run the unnamed statement of an earlier request. */
 bool request_binds_unnamed(const struct request *request);
 /* The statement that a single one, or such a one, binds without parsing it; or NULL. */

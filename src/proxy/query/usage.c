@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "forward.h"
 #include "judge.h"
 #include "request.h"
 #include "sql/redact.h"
@@ -83,7 +82,7 @@ static struct account *account_of_text(struct client *client, const struct messa
 {
     struct bytes text = message_statement(client, message);
     if (message_complete(message)) {
-        struct sql_shape shape = forward_shape(client, text);
+        struct sql_shape shape = request_shape(client, text);
         return judged_account(client, text, &shape);
     }
     char start[SQL_REDACTED_SIZE];
@@ -104,7 +103,8 @@ static struct account *account_of_bind(struct client *client, struct reader *rea
 {
     reader_text(reader);
     struct bytes name = reader_text(reader);
-    if (client->mode == POOL_SESSION || (name.size == 0 && client->exchange->unnamed_is_oversized)) {
+    if (client->mode == POOL_SESSION ||
+        (name.size == 0 && client->exchange->statements.unnamed_is_oversized)) {
         const struct named_account *named = find_name(&client->server->usage, name);
         return named ? account_ref(named->account) : NULL;
     }

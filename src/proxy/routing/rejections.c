@@ -96,7 +96,7 @@ const struct error *rules_screen(struct client *client, const struct message *me
 bool rules_review_is_due(const struct server *server)
 {
     return server->in_session && server->reviewed_under != registry.configurations &&
-           server->replies.status == 'I' && !server->client->exchange->batch_open;
+           server->replies.status == 'I' && server->client->exchange->batch.state == BATCH_EMPTY;
 }
 
 enum progress rules_review_session(struct server *server)

@@ -36,10 +36,11 @@ static void note_if_rooted(struct server *server)
                                           : !server->reads_committed;
     bool is_only_begin = exchange->query_started_at == 0 ||
                          (request->begins && request->statements == 1 && request->size != 0);
-    exchange->has_snapshot |= keeps_snapshot && (request->after_begin & TAKES_SNAPSHOT) &&
-                              !(request->after_begin & SQL_CONTROLS_TRANSACTION);
-    exchange->is_rooted |= !is_only_begin && (keeps_snapshot || request->size == 0 || request->has_portal ||
-                                              !sql_is_read(request->after_begin));
+    exchange->retry.has_snapshot |= keeps_snapshot && (request->after_begin & TAKES_SNAPSHOT) &&
+                                    !(request->after_begin & SQL_CONTROLS_TRANSACTION);
+    exchange->retry.is_rooted |=
+        !is_only_begin &&
+        (keeps_snapshot || request->size == 0 || request->has_portal || !sql_is_read(request->after_begin));
 }
 
 void retry_prepare(struct server *server)
@@ -51,20 +52,21 @@ void retry_prepare(struct server *server)
         return;
     bool is_lone_read =
         exchange->begin == BEGIN_NONE && sql_is_read(request->expected | request->after_begin);
-    exchange->is_tentative = request->size != 0 && request->size <= MAX_TENTATIVE_REQUEST &&
-                             server->pins == 0 && !server->in_session && exchange->attempts < MAX_ATTEMPTS &&
-                             !exchange->is_rooted && (server_is_replica(server) || is_lone_read);
-    exchange->is_inside = exchange->begin == BEGIN_DEFERRED || server->replies.status != 'I';
+    exchange->retry.is_tentative = request->size != 0 && request->size <= MAX_TENTATIVE_REQUEST &&
+                                   server->pins == 0 && !server->in_session &&
+                                   exchange->attempts < MAX_ATTEMPTS && !exchange->retry.is_rooted &&
+                                   (server_is_replica(server) || is_lone_read);
+    exchange->retry.is_inside = exchange->begin == BEGIN_DEFERRED || server->replies.status != 'I';
     if (request->begins)
         exchange->begin_modes = request->begin_modes;
     if (server_is_replica(server))
         note_if_rooted(server);
-    exchange->is_examined = exchange->query_started_at != 0;
+    exchange->retry.is_examined = exchange->query_started_at != 0;
 }
 
 static void settle(struct server *server)
 {
-    server->client->exchange->is_tentative = false;
+    server->client->exchange->retry.is_tentative = false;
     exchange_release_input(server->client);
 }
 
@@ -73,11 +75,11 @@ static void start_over(struct client *client)
 {
     struct exchange *exchange = client->exchange;
     exchange_rewind(exchange);
-    exchange->begin = exchange->is_inside ? BEGIN_DEFERRED : BEGIN_NONE;
+    exchange->begin = exchange->retry.is_inside ? BEGIN_DEFERRED : BEGIN_NONE;
     /* Its time on a server must not count against query_wait_timeout. */
     exchange->waiter.since = worker_now();
     /* The transaction may yet go to another replica, or end on none. */
-    if (exchange->is_inside)
+    if (exchange->retry.is_inside)
         route_note_read(client);
     client->state = CLIENT_IDLE;
 }
@@ -151,20 +153,20 @@ bool retry_is_possible(const struct server *server)
 {
     const struct client *client = server->client;
     struct exchange *exchange = client->exchange;
-    if (client->state != CLIENT_ACTIVE || !server_is_replica(server) || exchange->is_rooted)
-        return exchange != NULL && exchange->is_tentative;
+    if (client->state != CLIENT_ACTIVE || !server_is_replica(server) || exchange->retry.is_rooted)
+        return exchange != NULL && exchange->retry.is_tentative;
     if (server->login != NULL) {
-        exchange->is_inside = exchange->begin == BEGIN_DEFERRED;
+        exchange->retry.is_inside = exchange->begin == BEGIN_DEFERRED;
         return true;
     }
     /* Any other request of unknown size would have rooted it. */
     bool has_only_begun = exchange->request.size == 0;
     bool idles = has_only_begun || (server->replies.status == 'T' && replies_settled(&server->replies));
     if (idles) {
-        exchange->is_inside = true;
+        exchange->retry.is_inside = true;
         exchange->request = (struct request){0};
     }
-    return idles || exchange->is_tentative;
+    return idles || exchange->retry.is_tentative;
 }
 
 bool retry_after_loss(struct client *client, const struct error *error)
@@ -177,9 +179,9 @@ bool retry_after_loss(struct client *client, const struct error *error)
     exchange->attempts++;
     /* A rule can send a write to a replica, which may just have been promoted. */
     bool is_read_only =
-        exchange->is_inside || exchange->request.begins || sql_is_read(exchange->request.expected);
-    exchange->may_have_run |= pool->replica == NULL || !is_read_only;
-    exchange->lost_at = clock_read();
+        exchange->retry.is_inside || exchange->request.begins || sql_is_read(exchange->request.expected);
+    exchange->retry.may_have_run |= pool->replica == NULL || !is_read_only;
+    exchange->retry.lost_at = clock_read();
     if (pool->host != NULL)
         cluster_verify(pool->key.database->cluster, pool->host);
     /* Neither a conflict with recovery nor a connection that ends without a word is an administrator's doing.
@@ -188,7 +190,7 @@ bool retry_after_loss(struct client *client, const struct error *error)
         route_to_primary(client);
         return true;
     }
-    exchange->loss = error_copy(error);
+    exchange->retry.loss = error_copy(error);
     route_await_verdict(client);
     return true;
 }
@@ -200,11 +202,11 @@ bool retry_judge(struct client *client, bool is_overdue)
     const struct pool *pool = client->lane->pool;
     /* After a reload with other hosts, nobody is asking any longer. */
     bool is_hosts_fault = pool->host == NULL || pool->cut_at >= exchange->started_at ||
-                          pool->key.database->reclustered_at >= exchange->lost_at;
-    if (!is_hosts_fault && !is_overdue && pool->host->verified_at < exchange->lost_at)
+                          pool->key.database->reclustered_at >= exchange->retry.lost_at;
+    if (!is_hosts_fault && !is_overdue && pool->host->verified_at < exchange->retry.lost_at)
         return false;
-    struct error *loss = exchange->loss;
-    exchange->loss = NULL;
+    struct error *loss = exchange->retry.loss;
+    exchange->retry.loss = NULL;
     if (is_hosts_fault)
         route_to_primary(client);
     else
@@ -235,7 +237,7 @@ static void move_to_primary(struct client *client)
 {
     bool has_failed = client->server->replies.status == 'E';
     link_abandon(client->server, NULL);
-    client->exchange->is_inside = true;
+    client->exchange->retry.is_inside = true;
     start_over(client);
     if (has_failed)
         client->exchange->begin = BEGIN_ABORTED;
@@ -250,10 +252,10 @@ bool retry_await_replica(struct client *client)
         .hint = "Retry the transaction.",
     };
     struct exchange *exchange = client->exchange;
-    enum freshness freshness = route_await_freshness(client, !exchange->is_rooted);
+    enum freshness freshness = route_await_freshness(client, !exchange->retry.is_rooted);
     if (freshness != STALE)
         return freshness == FRESH;
-    if (!exchange->is_rooted && !exchange->cancel_sent) {
+    if (!exchange->retry.is_rooted && !exchange->cancel_sent) {
         move_to_primary(client);
         return false;
     }
@@ -268,16 +270,16 @@ bool retry_examine_next(struct client *client)
     if (exchange->query_started_at == 0)
         exchange->query_started_at = worker_now();
     request_examine(client);
-    exchange->is_rooted |= client->server->replies.status != 'T';
+    exchange->retry.is_rooted |= client->server->replies.status != 'T';
     /* It may end the transaction and start another. */
-    exchange->has_snapshot &= !(request->expected & SQL_CONTROLS_TRANSACTION);
+    exchange->retry.has_snapshot &= !(request->expected & SQL_CONTROLS_TRANSACTION);
 
-    if ((!exchange->is_rooted && needs_primary(request)) ||
+    if ((!exchange->retry.is_rooted && needs_primary(request)) ||
         ((needs_primary(request) || needs_freshness(request)) && is_about_to_end(client))) {
         move_to_primary(client);
         return false;
     }
-    if (needs_freshness(request) && !exchange->has_snapshot && client->server->replies.status == 'T' &&
+    if (needs_freshness(request) && !exchange->retry.has_snapshot && client->server->replies.status == 'T' &&
         !retry_await_replica(client))
         return false;
     /* It may have waited, and then have turned out not to need to. */
@@ -296,7 +298,7 @@ static uint32_t effects_of(struct client *client, struct bytes text)
 bool retry_is_latecomer(struct client *client, const struct message *message)
 {
     const struct exchange *exchange = client->exchange;
-    if (exchange->request.size != 0 || exchange->has_snapshot || client->server->replies.status == 'E')
+    if (exchange->request.size != 0 || exchange->retry.has_snapshot || client->server->replies.status == 'E')
         return false;
     if (client_awaits_replica(client))
         return true;

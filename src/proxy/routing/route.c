@@ -263,8 +263,8 @@ void route_stop_waiting(struct client *client)
 {
     struct exchange *exchange = client->exchange;
     list_remove(&exchange->route.link);
-    free(exchange->loss);
-    exchange->loss = NULL;
+    free(exchange->retry.loss);
+    exchange->retry.loss = NULL;
 }
 
 enum freshness route_await_freshness(struct client *client, bool may_move)
@@ -298,7 +298,7 @@ static void reconsider(struct client *client)
     client->state = CLIENT_IDLE;
     if (client->exchange->caching.awaited != NULL)
         caching_resume(client);
-    else if (client->exchange->loss == NULL)
+    else if (client->exchange->retry.loss == NULL)
         choose_host(client);
     else if (!retry_judge(client, worker_now() >= client->exchange->route.deadline))
         wait_in_room(client);

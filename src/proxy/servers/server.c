@@ -178,7 +178,7 @@ void server_fail(struct server *server, const struct error *error)
         client_close(victim, error->message);
     else if (victim != NULL)
         client_fail(victim, error);
-    else if (client != NULL && client->state != CLIENT_IDLE && !client->exchange->awaits_subscriptions)
+    else if (client != NULL && client->state != CLIENT_IDLE && !client->exchange->channels.await_hub)
         link_resume(client);
 }
 

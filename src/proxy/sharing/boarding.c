@@ -110,8 +110,9 @@ static enum sharing_event try_to_lead(struct server *server, struct client *clie
 void boarding_learn(const struct client *client)
 {
     const struct exchange *exchange = client->exchange;
-    struct history *history =
-        exchange->request.is_single && exchange->batch == 1 ? request_history(&exchange->request) : NULL;
+    struct history *history = exchange->request.is_single && exchange->batch.number == 1
+                                  ? request_history(&exchange->request)
+                                  : NULL;
     if (history == NULL || !sql_is_read(exchange->expected))
         return;
     struct sharing *sharing = &client->lane->sharing;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "prepared.h"
+#include "query/effects.h"
 #include "query/judge.h"
 #include "routing/rejections.h"
 #include "wire/writer.h"
@@ -125,7 +126,7 @@ static bool names_are_ready(struct client *client, const struct sql_verdict *ver
                    !(verdict->effects & SQL_CONTROLS_TRANSACTION);
     if (client->mode == POOL_SESSION || refused || !runs_in_step(client, verdict))
         return true;
-    bool in_clients_batch = client->exchange->batch_open;
+    bool in_clients_batch = client->exchange->batch.state != BATCH_EMPTY;
     const struct config_rule *rule = rule_against_executed(client, verdict);
     if (server->replies.count > server->prelude_left) {
         forward_after_replies(client);
@@ -147,13 +148,13 @@ static bool names_are_ready(struct client *client, const struct sql_verdict *ver
 bool commands_allow(struct client *client, struct bytes text, const struct sql_shape *shape)
 {
     uint32_t expected = judge(client, text, shape).expected;
-    client->exchange->borrows_rows |= (expected & SQL_BORROWS_ROWS) != 0;
+    client->exchange->statements.borrows_rows |= (expected & SQL_BORROWS_ROWS) != 0;
     if (!(expected & SQL_HAS_COMMANDS))
         return true;
     struct sql_verdict verdict;
     judge_thoroughly(client, text, &verdict);
     bool executes = verdict.command_count > 0 && verdict.commands[0].kind == SQL_EXECUTE;
-    client->exchange->borrows_rows |= executes;
+    client->exchange->statements.borrows_rows |= executes;
     bool ready = !executes || names_are_ready(client, &verdict, false);
     sql_verdict_free(&verdict);
     return ready;
@@ -220,7 +221,7 @@ static void ask_after_reset(struct client *client, const char *name)
 static void note_reset(struct client *client, const struct sql_command *command)
 {
     struct exchange *exchange = client->exchange;
-    exchange->has_reset = true;
+    exchange->statements.has_reset = true;
     /* With nothing set beyond the startup values, which are put back, nothing changes. */
     if (command->local || (client->settings == client->startup && !(exchange->effects & SETS_FOR_SESSION)))
         return;
@@ -318,7 +319,7 @@ enum progress commands_forward_query(struct client *client, const struct message
         return MOVED_ON;
     }
     note_commands(client, commands);
-    client->exchange->unnamed_changes++;
+    client->exchange->statements.unnamed_changes++;
     statement_replace(&client->server->backend.unnamed, NULL);
     put_query_with_restores(client, commands, server_output(client->server));
     return forward_from(client, message, message->size, FOR_COMMANDS, commands);
@@ -326,7 +327,7 @@ enum progress commands_forward_query(struct client *client, const struct message
 
 static struct commands **find_portal(struct exchange *exchange, const char *portal)
 {
-    struct commands **link = &exchange->bound_commands;
+    struct commands **link = &exchange->statements.bound_commands;
     while (*link != NULL && strncmp((*link)->portal, portal, SQL_NAME_SIZE - 1) != 0)
         link = &(*link)->next;
     return link;
@@ -336,8 +337,8 @@ void commands_bind(struct client *client, const char *portal, struct bytes text)
 {
     struct commands *commands = commands_new(client, text);
     commands->portal = xmemdup(portal, strnlen(portal, SQL_NAME_SIZE - 1));
-    commands->next = client->exchange->bound_commands;
-    client->exchange->bound_commands = commands;
+    commands->next = client->exchange->statements.bound_commands;
+    client->exchange->statements.bound_commands = commands;
 }
 
 void commands_unbind(struct exchange *exchange, const char *portal)
@@ -351,8 +352,8 @@ void commands_unbind(struct exchange *exchange, const char *portal)
 
 void commands_unbind_all(struct exchange *exchange)
 {
-    while (exchange->bound_commands != NULL)
-        commands_unbind(exchange, exchange->bound_commands->portal);
+    while (exchange->statements.bound_commands != NULL)
+        commands_unbind(exchange, exchange->statements.bound_commands->portal);
 }
 
 enum progress commands_forward_execute(struct client *client, const struct message *message)
@@ -390,7 +391,7 @@ static void add_prepared(struct server *server, const struct commands *commands,
     buffer_free(&definition);
     alias_set(&server->backend.copies, command->name, statement);
     prepared_note_meaning(client, prepared_add(&client->prepared, command->name, statement));
-    client->exchange->has_undescribed = true;
+    client->exchange->statements.has_undescribed = true;
 }
 
 static void apply(struct server *server, struct commands *commands, const struct sql_command *command)

@@ -40,7 +40,7 @@ static bool changes_parsing(const struct client *client)
 static bool has_unread_settings(const struct client *client)
 {
     uint32_t sets = SQL_SETS_NAMED | SQL_SETS_ANY | SQL_SETS_LOCAL;
-    return (client->exchange->expected & sets) || client->exchange->has_reset;
+    return (client->exchange->expected & sets) || client->exchange->statements.has_reset;
 }
 
 void prepared_note_meaning(const struct client *client, struct prepared *prepared)
@@ -63,18 +63,18 @@ static uint64_t shared_context(const struct client *client, const struct prepare
 static uint64_t parse_context(struct client *client, const struct prepared *prepared)
 {
     struct exchange *exchange = client->exchange;
-    if (!changes_parsing(client) && !exchange->borrows_rows)
+    if (!changes_parsing(client) && !exchange->statements.borrows_rows)
         return shared_context(client, prepared);
-    if (exchange->private_context == 0)
-        random_bytes(&exchange->private_context, sizeof exchange->private_context);
-    return exchange->private_context;
+    if (exchange->statements.private_context == 0)
+        random_bytes(&exchange->statements.private_context, sizeof exchange->statements.private_context);
+    return exchange->statements.private_context;
 }
 
 const struct copy *prepared_copy(struct server *server, const struct client *client,
                                  const struct prepared *prepared)
 {
     struct copies *copies = &server->backend.copies;
-    uint64_t private_context = client->exchange->private_context;
+    uint64_t private_context = client->exchange->statements.private_context;
     const struct copy *copy =
         private_context ? copies_find(copies, prepared->statement, private_context) : NULL;
     return copy ? copy : copies_find(copies, prepared->statement, shared_context(client, prepared));
@@ -164,7 +164,7 @@ struct parse *parse_begin(struct client *client, struct prepared *prepared, cons
         prepared_note_meaning(client, prepared);
         name_as_copy(client, parse, prepared);
         prepared->number = parse->number;
-        prepared->batch = client->exchange->batch;
+        prepared->batch = client->exchange->batch.number;
         prepared->unsettled++;
     }
     put_parse(server_output(client->server), parse->name, statement_definition(statement));
@@ -200,7 +200,8 @@ static bool is_between_transactions(const struct client *client)
 {
     const struct exchange *exchange = client->exchange;
     const struct server *server = client->server;
-    return !exchange->batch_binds && exchange->begin == BEGIN_NONE && server->replies.status == 'I' &&
+    return exchange->batch.state != BATCH_BOUND && exchange->begin == BEGIN_NONE &&
+           server->replies.status == 'I' &&
            (server->replies.count == server->prelude_left || !(exchange->expected & SQL_BEGINS));
 }
 
@@ -331,7 +332,7 @@ static void adopt_description(struct server *server, const struct parse *parse)
     struct prepared *prepared =
         parse->kind == LEARN_ALIAS ? prepared_find(client->prepared, parse->name) : parse->prepared;
     const struct statement **holders[] = {&client->unnamed, &server->backend.unnamed,
-                                          &client->exchange->unnamed_in_batch,
+                                          &client->exchange->statements.unnamed,
                                           prepared ? &prepared->statement : NULL};
     for (size_t i = 0; i < COUNT_OF(holders); i++) {
         if (holders[i] != NULL && *holders[i] == parse->statement)
@@ -363,7 +364,8 @@ static void end_replay(struct server *server, const struct parse *parse, enum ou
     struct backend *backend = &server->backend;
     const struct statement *statement = parse->statement;
     bool stale = outcome == CONFIRMED && statement != NULL && statement->row_shape != 0 &&
-                 statement->row_shape != parse->row_shape && !server->client->exchange->borrows_rows;
+                 statement->row_shape != parse->row_shape &&
+                 !server->client->exchange->statements.borrows_rows;
     bool usable = outcome == CONFIRMED && !stale;
     if (parse->kind == REPLAY_ALIAS && parse->outcome == CONFIRMED)
         alias_set(&backend->copies, parse->name, usable ? statement : NULL);

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 
 #include "commands.h"
+#include "query/effects.h"
 #include "query/judge.h"
+#include "query/request.h"
 #include "wire/writer.h"
 
 const struct error too_many_statements = {
@@ -24,8 +26,8 @@ static enum progress forward_unchanged(struct client *client, const struct messa
 
 static void change_unnamed(struct client *client, const struct statement *statement)
 {
-    client->exchange->unnamed_changes++;
-    statement_replace(&client->exchange->unnamed_in_batch, statement_ref(statement));
+    client->exchange->statements.unnamed_changes++;
+    statement_replace(&client->exchange->statements.unnamed, statement_ref(statement));
     statement_replace(&client->server->backend.unnamed, statement_ref(statement));
 }
 
@@ -33,7 +35,7 @@ void unnamed_ended(struct server *server, const struct owed *entry, enum outcome
 {
     struct client *client = server->client;
     const struct statement *statement = entry->subject;
-    client->exchange->unnamed_changes--;
+    client->exchange->statements.unnamed_changes--;
     if (outcome != CONFIRMED && server->backend.unnamed == statement)
         statement_replace(&server->backend.unnamed, NULL);
     /* A Parse drops the old statement before it can fail. */
@@ -44,7 +46,7 @@ void unnamed_ended(struct server *server, const struct owed *entry, enum outcome
 
 enum progress prepared_forward_unnamed_end(struct client *client, const struct message *message)
 {
-    if (client->unnamed == NULL && client->exchange->unnamed_changes == 0) {
+    if (client->unnamed == NULL && client->exchange->statements.unnamed_changes == 0) {
         statement_replace(&client->server->backend.unnamed, NULL);
         return forward_unchanged(client, message);
     }
@@ -101,7 +103,7 @@ static enum progress parse_oversized(struct client *client, const struct message
     /* It cannot be kept, so it lasts only as long as the client has this server. */
     note_unknown(client);
     change_unnamed(client, NULL);
-    client->exchange->unnamed_is_oversized = true;
+    client->exchange->statements.unnamed_is_oversized = true;
     return forward_from(client, message, 0, FOR_UNNAMED, NULL);
 }
 
@@ -117,7 +119,7 @@ static enum progress parse_in_session(struct client *client, const struct messag
     const struct statement *statement = NULL;
     if (message_complete(message) && commands_may_matter(client) &&
         prepared_fits(client->prepared, definition.size)) {
-        struct sql_shape shape = forward_shape(client, text);
+        struct sql_shape shape = request_shape(client, text);
         if (judge(client, text, &shape).expected & SQL_HAS_COMMANDS)
             statement = statement_new(definition, text.size, shape);
     }
@@ -158,11 +160,11 @@ enum progress prepared_forward_parse(struct client *client, const struct message
     if (!message_complete(message))
         return parse_oversized(client, message, name);
 
-    struct sql_shape shape = forward_shape(client, text);
+    struct sql_shape shape = request_shape(client, text);
     if (!commands_allow(client, text, &shape))
         return MOVED_ON;
     if (name[0] == '\0') {
-        client->exchange->unnamed_is_oversized = false;
+        client->exchange->statements.unnamed_is_oversized = false;
         return parse_unnamed(client, message, statement_new(definition, text.size, shape));
     }
     if (prepared_find(client->prepared, name) != NULL)
@@ -224,11 +226,11 @@ static bool locate_unnamed(struct client *client, struct target *target)
 {
     struct exchange *exchange = client->exchange;
     struct server *server = client->server;
-    if (exchange->unnamed_is_oversized)
+    if (exchange->statements.unnamed_is_oversized)
         return true;
-    if (exchange->unnamed_in_batch == NULL && exchange->unnamed_changes > 0)
+    if (exchange->statements.unnamed == NULL && exchange->statements.unnamed_changes > 0)
         return false;
-    target->statement = exchange->unnamed_in_batch ? exchange->unnamed_in_batch : client->unnamed;
+    target->statement = exchange->statements.unnamed ? exchange->statements.unnamed : client->unnamed;
     if (target->statement == NULL) {
         /* The server's may be anyone's. */
         server_send_close(server, "", FOR_HELP, NULL);
@@ -245,7 +247,8 @@ static bool locate_named(struct client *client, const char *name, struct target 
     if (prepared == NULL)
         return true;
     target->statement = prepared->statement;
-    if (prepared->unsettled == 1 && prepared->number != 0 && prepared->batch == client->exchange->batch) {
+    if (prepared->unsettled == 1 && prepared->number != 0 &&
+        prepared->batch == client->exchange->batch.number) {
         shared_name(target->pending_name, prepared->number);
         target->name = target->pending_name;
         return true;

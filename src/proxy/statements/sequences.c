@@ -16,7 +16,7 @@ void sequences_note(struct client *client, struct history *history, uint32_t eff
 {
     struct exchange *exchange = client->exchange;
     if (effects & SQL_READS_SEQUENCE) {
-        exchange->sequence_use = SEQUENCE_READ;
+        exchange->statements.sequence = SEQUENCE_READ;
         /* A statement that may do anything is no evidence. */
         if (!(effects & SQL_OPAQUE)) {
             client->reads_sequences = true;
@@ -25,7 +25,7 @@ void sequences_note(struct client *client, struct history *history, uint32_t eff
         }
     }
     if (effects & SQL_ADVANCES_SEQUENCE) {
-        exchange->sequence_use = SEQUENCE_ADVANCED;
+        exchange->statements.sequence = SEQUENCE_ADVANCED;
         client->sequence_writer = history_slot(history);
     }
 }
@@ -49,14 +49,14 @@ void sequences_conclude(struct server *server)
         server->backend.sequence_owner = client->id;
         client->sequence_server = server->id;
     }
-    if (exchange->sequence_use == SEQUENCE_ADVANCED) {
+    if (exchange->statements.sequence == SEQUENCE_ADVANCED) {
         uint64_t hold = hold_after_advancing(client);
         if (server->hold_until < worker_now() + hold)
             server->hold_until = worker_now() + hold;
         server->unasked_inserts++;
         server->open_questions++;
         server->seat.is_awaited = hold > 0;
-    } else if (exchange->sequence_use == SEQUENCE_READ) {
+    } else if (exchange->statements.sequence == SEQUENCE_READ) {
         server->open_questions -= server->open_questions > 0;
         if (server->hold_until != 0)
             server->hold_until =
