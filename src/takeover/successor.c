@@ -2,6 +2,7 @@
  * the new one fails. */
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "dialogue.h"
@@ -13,6 +14,8 @@
 /* Console clients that cannot move are no reason to stay for long. */
 #define CONSOLE_GRACE SECONDS(1)
 #define MEETING_PAUSE MILLISECONDS(100)
+/* What has held this process up for so long, such as a frozen machine, may have held up the other too. */
+#define OWN_STALL SECONDS(2)
 
 const struct takeover_hooks *takeover_hooks;
 
@@ -23,6 +26,7 @@ static struct alarm meeting_pause;
 static struct {
     struct conduit *conduit; /* NULL if there is none */
     int pid;
+    int pidfd; /* -1 once it is killed, or if it cannot be */
     enum {
         WELCOMED,  /* it has the listeners */
         LEASING,   /* and the limits */
@@ -30,6 +34,7 @@ static struct {
     } stage;
     bool is_superseded; /* by a third process */
     uint64_t heard_at;
+    uint64_t reviewed_at;
     uint64_t timeout; /* 0 for none */
     uint64_t in_charge_since;
     enum eviction eviction;
@@ -118,8 +123,16 @@ static void await_callers(struct alarm *alarm)
     uv_poll_start(&meeting_poll, UV_READABLE, on_knock);
 }
 
+static void close_pidfd(void)
+{
+    if (successor.pidfd >= 0)
+        close(successor.pidfd);
+    successor.pidfd = -1;
+}
+
 static void part(void)
 {
+    close_pidfd();
     alarm_clear(&successor.review);
     if (successor.stage == IN_CHARGE)
         departures_end();
@@ -192,15 +205,33 @@ static void evict_when_due(uint64_t now)
     departures_evict(successor.eviction = due);
 }
 
+/* Its server connections count against the limits for as long as it lives. Returns whether it is dying. */
+static bool kill_successor(void)
+{
+    bool is_killed = successor.stage != WELCOMED && !successor.is_superseded &&
+                     syscall(SYS_pidfd_send_signal, successor.pidfd, SIGKILL, NULL, 0) == 0;
+    close_pidfd();
+    if (is_killed)
+        log_write(LEVEL_WARNING, "takeover: the new process (pid %d) does not answer; killing it",
+                  successor.pid);
+    return is_killed;
+}
+
 static void on_review(struct alarm *alarm)
 {
     conduit_catch_up(successor.conduit);
     if (successor.conduit == NULL)
         return;
     uint64_t now = worker_now();
+    if (clock_since(now, successor.reviewed_at) >= OWN_STALL)
+        successor.heard_at = now;
+    successor.reviewed_at = now;
     if (clock_since(now, successor.heard_at) >= TAKEOVER_PATIENCE) {
-        carry_on("does not answer");
-        return;
+        if (!kill_successor()) {
+            carry_on("does not answer");
+            return;
+        }
+        successor.heard_at = now;
     }
     bool has_pools_in_use = successor.stage != WELCOMED && report_leases();
     if (successor.stage == IN_CHARGE) {
@@ -331,9 +362,10 @@ static void await_preparation(struct conduit *conduit, int pid)
     static const struct conduit_events events = {on_letter, on_broken};
     successor.conduit = conduit;
     successor.pid = pid;
+    successor.pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     successor.stage = WELCOMED;
     successor.is_superseded = false;
-    successor.heard_at = worker_now();
+    successor.heard_at = successor.reviewed_at = worker_now();
     conduit_watch(conduit, &events);
     alarm_init(&successor.review, on_review);
     alarm_set(&successor.review, worker_now() + lease_interval());

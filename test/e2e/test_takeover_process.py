@@ -235,21 +235,23 @@ def test_old_process_carries_on_if_the_new_one_is_killed_in_charge(old, cleanup)
     assert len({client.begin() for client in [busy, old.connect()]}) == 2
 
 
-def test_old_process_takes_charge_again_if_the_new_one_hangs(old, cleanup):
+def test_old_process_takes_charge_within_the_limits_if_the_new_one_hangs(old, cleanup, db):
     busy, moved = old.clients(2)
     busy.begin()
     new = take_over(cleanup, old)
     await_client(new, moved)
+    moved.begin()
     new.signal(signal.SIGSTOP)
     cleanup.callback(new.signal, signal.SIGCONT)
     busy.query("COMMIT")
-    old.await_log("does not answer; carrying on")
-    assert busy.works()
-    new.signal(signal.SIGCONT)
-    new.await_log("has taken charge again")
-    assert moved.works()
-    moved.close()
-    new.await_exit()
+    old.await_log("does not answer; killing it")
+    new.await_exit(-signal.SIGKILL)
+    old.await_log(CARRYING_ON)
+    with old.connect() as other:
+        backends = sorted([busy.begin(), other.begin()])
+        wait_for_value(db.backends, backends)
+        other.query("COMMIT")
+    assert busy.query("COMMIT") and moved.read_to_end() == []
     assert_in_charge(old)
     assert busy.works() and upgrade(cleanup, old) and busy.works()
 
