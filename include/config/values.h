@@ -5,8 +5,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define MICROSECONDS_PER_SECOND UINT64_C(1000000)
-
 enum pool_mode {
     POOL_SESSION,
     POOL_TRANSACTION,
@@ -108,7 +106,7 @@ struct name_list {
 double duration_of(const char *text);
 const char *pool_mode_name(enum pool_mode mode);
 const char *auth_type_name(enum auth_type type);
-const char *sslmode_name(enum sslmode mode);
+const char *channel_binding_name(enum channel_binding binding);
 const char *load_balance_name(enum load_balance balance);
 bool name_list_contains(const struct name_list *list, const char *name);
 /* Ignores ASCII letter case, as PostgreSQL does in the names of parameters. */

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "snapshot.h"
+
 /* Pools that share a limit. */
 struct demand_group {
     UT_hash_handle hh;
@@ -52,52 +54,39 @@ long long demand_most(const struct demand *demand)
     return MIN(by_database, by_user);
 }
 
-static void free_groups(struct demand_group **groups)
-{
-    struct demand_group *group = *groups;
-    HASH_CLEAR(hh, *groups);
-    while (group != NULL) {
-        struct demand_group *next = group->hh.next;
-        free(group);
-        group = next;
-    }
-}
-
 void demand_free(struct demand *demand)
 {
-    free_groups(&demand->databases);
-    free_groups(&demand->users);
+    FREE_ENTRIES(demand->databases, free);
+    FREE_ENTRIES(demand->users, free);
 }
 
 /* The pools that a configuration foresees */
 
-struct roll_call {
+struct user_walk {
     const struct config *config;
     void (*visit)(void *context, const char *user);
     void *context;
     bool found_any;
 };
 
-static void call_user(void *context, const char *name)
+static void visit_pool_user(void *context, const char *name)
 {
-    struct roll_call *call = context;
-    const struct config_settings *settings = &call->config->settings;
-    const struct config_user *user = config_user(call->config, name);
+    struct user_walk *walk = context;
+    const struct config_user *user = config_user(walk->config, name);
     bool is_repeat = user != NULL && user->name != name;
-    if (is_repeat || name_list_contains(&settings->admin_users, name) ||
-        name_list_contains(&settings->stats_users, name))
+    if (is_repeat || config_lists_console_user(walk->config, name))
         return;
-    call->found_any = true;
-    call->visit(call->context, name);
+    walk->found_any = true;
+    walk->visit(walk->context, name);
 }
 
 void config_each_pool_user(const struct config *config, const struct config_database *entry,
                            void (*visit)(void *context, const char *user), void *context)
 {
-    struct roll_call call = {config, visit, context};
+    struct user_walk walk = {config, visit, context};
     if (entry->user == NULL)
-        config_each_user_name(config, call_user, &call);
-    if (!call.found_any)
+        config_each_user_name(config, visit_pool_user, &walk);
+    if (!walk.found_any)
         visit(context, entry->user);
 }
 

@@ -111,7 +111,6 @@ void record_set_defaults(const struct key_table *table, void *record)
                         key->default_text);
     }
     assert(faults.count == 0);
-    config_diagnostics_free(&faults);
 }
 
 void record_copy(const struct key_table *table, void *record, const void *source)

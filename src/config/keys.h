@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "nearest.h"
 #include "report.h"
 
 enum value_type {

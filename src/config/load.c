@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <string.h>
 
 #include "builder.h"
@@ -37,4 +38,13 @@ struct config *config_with_setting(const struct config *running, const char *nam
     else
         builder_set(&builder, builder.source, name, value);
     return builder_finish_derived(&builder, running, name);
+}
+
+void config_diagnostics_free(struct config_diagnostics *diagnostics)
+{
+    for (size_t i = 0; i < diagnostics->count; i++)
+        free(diagnostics->items[i].text);
+    free(diagnostics->items);
+    config_release(diagnostics->rejected);
+    *diagnostics = (struct config_diagnostics){0};
 }

@@ -19,13 +19,3 @@ void report(struct place place, enum log_level level, const char *format, ...) P
 /* The text, or "..." if it is long or looks like a piece of a connection string, which may hold a password.
  */
 const char *quotable(const char *text);
-
-/* Finds the right name that a misspelt word is closest to. Start with only `word` set. */
-struct nearest {
-    const char *word;
-    const char *name; /* NULL while nothing is close */
-    size_t distance;
-    char hint[96]; /* "" or `; did you mean "name"?` */
-};
-
-void nearest_consider(struct nearest *nearest, const char *name);

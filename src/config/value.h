@@ -4,6 +4,10 @@
 #include "keys.h"
 
 #define VALUE_SCRATCH_SIZE 32
+#define SIZE_UNITS 4
+
+/* Each is 1024 of the one before, as in PostgreSQL. */
+extern const char *const size_units[SIZE_UNITS];
 
 bool value_is_string(const struct key *key);
 bool value_is_list(const struct key *key);

@@ -140,8 +140,6 @@ static void try_auth_query(const struct attempt *attempt)
 
 void trial_attempt(struct trial *trial, const struct config_settings *settings, const struct tls_loan *tls)
 {
-    static const char *const bindings[] = {
-        [BINDING_DISABLE] = "disable", [BINDING_PREFER] = "prefer", [BINDING_REQUIRE] = "require"};
     const struct site *site = trial->site;
     struct libpq_target target = {
         .host = site->host,
@@ -153,7 +151,8 @@ void trial_attempt(struct trial *trial, const struct config_settings *settings, 
         .application_name = "pgcarpool --check",
         .tls = tls,
         .keeps_role_defaults = trial->purpose != AS_MONITOR,
-        .channel_binding = trial->purpose != AS_MONITOR ? bindings[settings->server_channel_binding] : NULL,
+        .channel_binding =
+            trial->purpose != AS_MONITOR ? channel_binding_name(settings->server_channel_binding) : NULL,
     };
     uint64_t timeout = settings->server_connect_timeout ? settings->server_connect_timeout : LONGEST_ATTEMPT;
     struct attempt attempt = {trial, libpq_start(&target), clock_read() + timeout};

@@ -6,6 +6,7 @@
 #include <ldap.h>
 #endif
 
+#include "nearest.h"
 #include "text.h"
 #include "util/buffer.h"
 

@@ -10,7 +10,7 @@
 
 #include "config/config.h"
 
-#define SECONDS(count) ((count)*MICROSECONDS_PER_SECOND)
+#define SECONDS(count) ((count)*UINT64_C(1000000))
 /* Starts of files that load without a message. */
 #define INI "[pgbouncer]\nauth_file = users.txt\n"
 #define YAML "settings:\n  auth_file: users.txt\n"
