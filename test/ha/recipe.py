@@ -74,9 +74,9 @@ class DatabaseMachine(RecipeMachine):
 class PoolerMachine(RecipeMachine):
     def __init__(self, owner, number, directory, program):
         super().__init__(owner, f"pool{number}", f"10.0.0.2{number}", directory)
-        self.install("pgcarpool.ini", "/etc/pgcarpool/pgcarpool.ini", "postgres",
+        self.install("pgcarpool.ini", "/etc/pgcarpool/pgcarpool.ini", "root", 0o640,
                      **{"peer_id = 1": f"peer_id = {number}"})
-        self.install("userlist.txt", "/etc/pgcarpool/userlist.txt", "postgres")
+        self.install("userlist.txt", "/etc/pgcarpool/userlist.txt", "root", 0o640)
         self.install("keepalived.conf", "/etc/keepalived/keepalived.conf", "root",
                      **{"10.0.0.21": self.address, "10.0.0.22": f"10.0.0.2{3 - number}"})
         self.install("check-pgcarpool", "/etc/keepalived/check-pgcarpool", "root", 0o755)
@@ -85,12 +85,14 @@ class PoolerMachine(RecipeMachine):
 
     def boot(self):
         self.power_on()
+        self.run("systemd-sysusers", "-", input=(RECIPE.parent / "pgcarpool.sysusers").read_text())
+        self.run("chgrp", "-R", "pgcarpool", "/etc/pgcarpool")
         self.start_pooler()
         self.start("keepalived", "keepalived", "--dont-fork", "--log-console", "--no-syslog")
 
     def start_pooler(self):
         self.kill_pooler = self.start("pgcarpool", "/run/pgcarpool", "/etc/pgcarpool/pgcarpool.ini",
-                                      user="postgres")
+                                      user="pgcarpool")
 
     def hosts(self, column):
         with suppress(OSError, ServerError), connect(self.address, 6432, "admin", "pgbouncer") as console:
