@@ -21,6 +21,13 @@ add_project_arguments(
   language: 'c',
 )
 
+# Fortifying needs the optimiser, and would hide calls from a sanitizer.
+if get_option('optimization') not in ['0', 'plain'] and get_option('b_sanitize') == 'none'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+add_project_arguments(cc.get_supported_arguments('-fstack-protector-strong', '-fstack-clash-protection'), language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+
 headers = include_directories('include')
 threads = dependency('threads')
 libuv = dependency('libuv')
