@@ -23,5 +23,6 @@ struct hba_method {
 
 /* Of the first rule that matches, or NULL. */
 const struct hba_method *hba_match(const struct config *config, const struct hba_login *login);
+bool hba_has_method(const struct config *config, enum auth_type type);
 /* Whether the system user or certificate name may log in as `user`. A NULL map asks for equal names. */
 bool ident_allows(const struct config *config, const char *map, const char *system_name, const char *user);

@@ -34,8 +34,9 @@ struct stream {
     bool input_ended : 1;
     bool output_failed : 1;
     bool detached : 1;
-    bool through_tls : 1; /* from the first step towards TLS until stream_close */
-    bool input_waits : 1; /* for a step of the handshake */
+    bool through_tls : 1;   /* from the first step towards TLS until stream_close */
+    bool input_waits : 1;   /* for a step of the handshake */
+    bool reads_secrets : 1; /* set by its owner: no copy of the input outlasts its use */
 };
 
 /* Takes over a non-blocking socket. With `connecting`, nothing is written until it is established. */

@@ -13,6 +13,7 @@ struct buffer {
     uint32_t start;
     uint32_t end;
     uint32_t capacity;
+    bool has_secret; /* then the memory that it gives up is wiped; this lasts until it is emptied */
 };
 
 static inline size_t buffer_size(const struct buffer *buffer)

@@ -53,6 +53,8 @@ void stream_consume(struct stream *stream, size_t size)
 
 void stream_deliver(struct stream *stream, struct bytes bytes)
 {
+    bool has_secret = stream->reads_secrets;
+    stream->in.has_secret |= has_secret;
     if (stream->in.data == NULL)
         stream->in = (struct buffer){.data = (char *)bytes.data, .end = (uint32_t)bytes.size};
     else
@@ -61,9 +63,11 @@ void stream_deliver(struct stream *stream, struct bytes bytes)
     stream->events->input(stream);
     if (input_is_borrowed(stream)) {
         struct bytes remainder = stream_input(stream);
-        stream->in = (struct buffer){0};
+        stream->in = (struct buffer){.has_secret = has_secret};
         buffer_append_bytes(&stream->in, remainder);
     }
+    if (has_secret)
+        explicit_bzero((char *)bytes.data, bytes.size);
 }
 
 void stream_end(struct stream *stream, int error)

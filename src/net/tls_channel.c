@@ -178,6 +178,14 @@ struct bytes channel_decrypt(struct tls_channel *channel, struct bytes input, st
     return (struct bytes){plain, size};
 }
 
+void channel_set_wiping(struct tls_channel *channel, bool wipes)
+{
+    if (wipes)
+        SSL_set_options(channel->ssl, SSL_OP_CLEANSE_PLAINTEXT);
+    else
+        SSL_clear_options(channel->ssl, SSL_OP_CLEANSE_PLAINTEXT);
+}
+
 void channel_encrypt(struct tls_channel *channel, struct bytes plain, struct buffer *records)
 {
     if (plain.size == 0 || !prepare(channel, bytes_of(""), records))

@@ -30,5 +30,7 @@ bool channel_is_nearly_established(const struct tls_channel *channel);
 /* Takes all the input and holds back only a partial record. The result lasts until this thread's next call.
  */
 struct bytes channel_decrypt(struct tls_channel *channel, struct bytes input, struct buffer *records);
+/* Whether OpenSSL overwrites its own copy of what it decrypts. */
+void channel_set_wiping(struct tls_channel *channel, bool wipes);
 void channel_encrypt(struct tls_channel *channel, struct bytes plain, struct buffer *records);
 void channel_say_goodbye(struct tls_channel *channel, struct buffer *records);

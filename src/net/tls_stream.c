@@ -82,6 +82,7 @@ static void end_input(struct tls *tls)
 static void decrypt_input(struct tls *tls, struct bytes input)
 {
     struct stream *stream = tls->stream;
+    channel_set_wiping(&tls->channel, stream->reads_secrets);
     struct bytes plain = channel_decrypt(&tls->channel, input, &tls->records);
     if (buffer_size(&tls->records) > 0)
         stream_output(stream);

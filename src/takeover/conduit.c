@@ -106,6 +106,7 @@ static void keep_descriptors(struct conduit *conduit, const struct msghdr *messa
 static bool receive(struct conduit *conduit)
 {
     union descriptors descriptors;
+    conduit->input.has_secret = true;
     struct iovec space = {buffer_reserve(&conduit->input, READ_SIZE), READ_SIZE};
     struct msghdr message = {.msg_iov = &space,
                              .msg_iovlen = 1,
@@ -139,7 +140,6 @@ static struct letter *take_letter(struct conduit *conduit)
         return NULL;
     struct letter *letter = letter_new(type, token);
     buffer_append_bytes(&letter->body, body);
-    explicit_bzero((char *)body.data, body.size);
     buffer_consume(&conduit->input, LETTER_HEADER_SIZE + body.size);
     letter->fd_count = fd_count;
     memcpy(letter->fds, buffer_bytes(&conduit->input_fds).data, fds_size);

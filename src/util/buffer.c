@@ -37,8 +37,9 @@ void buffer_grow(struct buffer *buffer, size_t extra)
     capacity = (capacity + BLOCK_SIZE - 1) / BLOCK_SIZE * BLOCK_SIZE;
     char *data = xmalloc(capacity);
     memcpy(data, buffer_bytes(buffer).data, used);
+    struct buffer grown = {data, .end = (uint32_t)used, (uint32_t)capacity, buffer->has_secret};
     buffer_free(buffer);
-    *buffer = (struct buffer){.data = data, .end = (uint32_t)used, .capacity = (uint32_t)capacity};
+    *buffer = grown;
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
@@ -72,6 +73,8 @@ void buffer_consume(struct buffer *buffer, size_t size)
 
 void buffer_free(struct buffer *buffer)
 {
+    if (buffer->has_secret && buffer->data != NULL)
+        explicit_bzero(buffer->data, buffer->capacity);
     if (buffer->capacity == BLOCK_SIZE && spare_count < MAX_SPARE_BLOCKS)
         spare_blocks[spare_count++] = buffer->data;
     else

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "auth/keyring.h"
+#include "daemon.h"
 #include "net/listener.h"
 #include "net/lookup.h"
 #include "net/tls.h"
@@ -74,6 +75,7 @@ static char *report(struct config_diagnostics *diagnostics)
 static void commit(const struct config *next, struct tls_setup *tls)
 {
     apply_log_settings(&next->settings);
+    daemon_review_restrictions(registry.config, next);
     lookups_configure(&next->settings);
     /* Freeing a large snapshot should not prolong the halt. */
     const struct config *before = config_retain(registry.config);

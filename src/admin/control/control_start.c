@@ -61,6 +61,7 @@ static bool read_files(const struct start *start, const struct config_diagnostic
     if (tls != NULL)
         tls_install(tls);
     bool ready = become_user_and_open_log(settings, start->options);
+    daemon_restrict(start->config);
     log_diagnostics(diagnostics);
     if (problem != NULL)
         ready = fail("TLS setup failed: ", problem);

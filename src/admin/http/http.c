@@ -81,7 +81,11 @@ const char *http_argument(const struct http_request *request, const char *name)
 
 bool http_credentials(const struct http_request *request, char **user, char **password)
 {
-    *user = MHD_basic_auth_get_username_password(connection_of(request)->handle, password);
+    struct MHD_Connection *handle = connection_of(request)->handle;
+    *user = MHD_basic_auth_get_username_password(handle, password);
+    const char *header = MHD_lookup_connection_value(handle, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
+    if (header != NULL)
+        explicit_bzero((char *)header, strlen(header));
     return *user != NULL;
 }
 

@@ -148,7 +148,7 @@ static void on_replies(uv_poll_t *poll, int status, int ready)
 /* The console always asks such a client for its password in the clear, so all can be said at once. */
 static void say_all(int fd, const char *user, const char *password)
 {
-    struct buffer out = {0};
+    struct buffer out = {.has_secret = true};
     const char *const parameters[] = {"user",           user,       "database", CONSOLE_NAME,
                                       APPLICATION_NAME, "web page", ""};
     size_t mark = message_begin(&out, 0);
@@ -160,7 +160,6 @@ static void say_all(int fd, const char *user, const char *password)
     put_empty_message(&out, 'X');
     if (send(fd, out.data, buffer_size(&out), MSG_NOSIGNAL) != (ssize_t)buffer_size(&out))
         shutdown(fd, SHUT_WR);
-    explicit_bzero(out.data, buffer_size(&out));
     buffer_free(&out);
 }
 

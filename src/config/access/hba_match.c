@@ -67,3 +67,12 @@ const struct hba_method *hba_match(const struct config *config, const struct hba
     free(users);
     return method;
 }
+
+bool hba_has_method(const struct config *config, enum auth_type type)
+{
+    for (size_t i = 0; config->hba != NULL && i < config->hba->count; i++) {
+        if (config->hba->rules[i].method.type == type)
+            return true;
+    }
+    return false;
+}

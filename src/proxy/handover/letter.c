@@ -7,7 +7,8 @@
 struct letter *letter_new(char type, uint64_t token)
 {
     struct letter *letter = xmalloc(sizeof *letter);
-    *letter = (struct letter){.type = type, .token = token};
+    /* A passport can hold a password. */
+    *letter = (struct letter){.type = type, .token = token, .body.has_secret = true};
     task_init(&letter->task, NULL);
     return letter;
 }
@@ -18,9 +19,6 @@ void letter_free(struct letter *letter)
         if (letter->fds[i] >= 0)
             close(letter->fds[i]);
     }
-    /* A passport can hold a password. */
-    if (letter->body.data != NULL)
-        explicit_bzero(letter->body.data, letter->body.end);
     buffer_free(&letter->body);
     free(letter);
 }

@@ -53,6 +53,7 @@ void login_begin(struct client *client)
 {
     client->login = xcalloc(1, sizeof *client->login);
     client->login->client = client;
+    client->stream.reads_secrets = true;
     list_init(&client->login->passthrough_link);
     list_append(own_logins(), &client->login->link);
 }
@@ -87,6 +88,7 @@ void login_free(struct client *client)
     free(login->database);
     free(login);
     client->login = NULL;
+    client->stream.reads_secrets = false;
 }
 
 /* Ignoring `options` spares the parameters in it that PgBouncer tracks. */
@@ -306,7 +308,6 @@ static bool take_auth_message(struct client *client, struct bytes input)
                       "expected a password response");
     } else if (message_complete(&message)) {
         passwords_take_message(client, message_body(&message));
-        explicit_bzero((char *)message.bytes.data, message.size);
         stream_consume(&client->stream, message.size);
     } else {
         return false;

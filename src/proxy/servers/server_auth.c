@@ -105,6 +105,7 @@ static bool lacks_required_binding(struct server *server, bool is_bound)
 
 static void send_password(struct server *server)
 {
+    server_output(server)->has_secret = true;
     if (secret_kind(secret_of(server)) == SECRET_PLAIN)
         put_text_message(server_output(server), 'p', secret_of(server));
     else

@@ -154,9 +154,13 @@ class Pooler(Endpoint):
     def proc(self, name):
         return Path(f"/proc/{self.process.pid}/{name}")
 
+    @property
+    def is_sanitized(self):
+        return re.search(rb"__[at]san_init", self.program.read_bytes()) is not None
+
     def peak_memory(self):
         """Resident bytes. A sanitizer keeps freed memory, so under one this is always 0."""
-        if re.search(rb"__[at]san_init", self.program.read_bytes()):
+        if self.is_sanitized:
             return 0
         return int(re.search(r"VmHWM:\s*(\d+) kB", self.proc("status").read_text())[1]) * 1024
 
