@@ -50,6 +50,7 @@ proxy_sources = files(
   'sharing/boarding.c',
   'sharing/ride.c',
   'statements/commands.c',
+  'statements/commands_reset.c',
   'statements/parse.c',
   'statements/prepared.c',
   'statements/sequences.c',

@@ -1,31 +1,13 @@
 #include "commands.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
+#include "commands_internal.h"
 #include "prepared.h"
 #include "query/effects.h"
 #include "query/judge.h"
 #include "routing/rejections.h"
 #include "wire/writer.h"
-
-/* What the pooler put into a Query behind one command. */
-struct insertion {
-    uint32_t statements;
-    uint32_t size;
-};
-
-struct commands {
-    struct commands *next; /* among the exchange's bound portals */
-    char *portal;
-    char *text;
-    struct sql_verdict verdict;
-    struct insertion *insertions; /* one for each command; NULL for a portal */
-    uint32_t completed;           /* of the client's statements */
-    uint32_t next_command;
-    uint32_t hidden; /* inserted statements whose replies are still to come */
-    bool follow_up;  /* a reset that stands alone has run */
-};
 
 static struct commands *commands_new(const struct client *client, struct bytes text)
 {
@@ -42,21 +24,6 @@ static void commands_free(struct commands *commands)
     free(commands->portal);
     free(commands->text);
     free(commands);
-}
-
-#define each_command(command, verdict)                            \
-    for (const struct sql_command *command = (verdict)->commands; \
-         command != (verdict)->commands + (verdict)->command_count; command++)
-
-static bool resets(const struct sql_command *command)
-{
-    return command->kind == SQL_RESET || command->kind == SQL_RESET_ALL || command->kind == SQL_DISCARD_ALL;
-}
-
-/* With anything behind it in its Query, it would be in a transaction block and behave differently. */
-static bool stands_alone(const struct sql_command *command)
-{
-    return command->kind == SQL_DISCARD_ALL || (command->local && command->ordinal == 0 && command->last);
 }
 
 /* Nothing else may be in flight, before it or behind it. */
@@ -211,30 +178,6 @@ static void note_execute(struct client *client, const struct commands *commands,
         note_unknown(client);
 }
 
-/* A startup role is put back, so for its client "none" is always a choice. */
-static void ask_after_reset(struct client *client, const char *name)
-{
-    bool restored = settings_get(client->startup, name) != NULL;
-    settings_add(&client->exchange->readback.names, name, restored ? ASKED_AFTER_SET : ASKED_AFTER_RESET);
-}
-
-static void note_reset(struct client *client, const struct sql_command *command)
-{
-    struct exchange *exchange = client->exchange;
-    exchange->statements.has_reset = true;
-    /* With nothing set beyond the startup values, which are put back, nothing changes. */
-    if (command->local || (client->settings == client->startup && !(exchange->effects & SETS_FOR_SESSION)))
-        return;
-    if (command->name != NULL && (strcmp(command->name, ROLE) == 0 || setting_is_custom(command->name))) {
-        ask_after_reset(client, command->name);
-        exchange->effects |= SQL_SETS_NAMED;
-        return;
-    }
-    if (command->kind != SQL_RESET_ALL && (command->name == NULL || setting_is_identity(command->name)))
-        ask_after_reset(client, ROLE);
-    exchange->effects |= SQL_SETS_ANY;
-}
-
 static void note_commands(struct client *client, const struct commands *commands)
 {
     if (runs_in_step(client, &commands->verdict))
@@ -243,70 +186,12 @@ static void note_commands(struct client *client, const struct commands *commands
         return;
     each_command(command, &commands->verdict) {
         if (resets(command))
-            note_reset(client, command);
+            reset_note(client, command);
         else if (command->kind == SQL_EXECUTE)
             note_execute(client, commands, command);
         else if (command->name != NULL && is_shared_name(command->name))
             prepared_distrust_copies(client->server);
     }
-}
-
-/* Restoring startup values */
-
-static void restore(struct client *client, const struct sql_command *command, struct script *script)
-{
-    const struct settings *startup = settings_without_backend_options(client->startup);
-    const struct settings *defaults = settings_merge(client->server->backend.baseline, startup);
-    script_restore_defaults(script, defaults, command->name, command->local);
-    if (command->kind == SQL_DISCARD_ALL)
-        script_restore_defaults(script, defaults, SESSION_AUTHORIZATION, false);
-    settings_unref(defaults);
-    settings_unref(startup);
-}
-
-static void restore_behind(struct client *client, const struct sql_command *command)
-{
-    struct server_script script = server_script(client->server, FOR_HELP, NAMING_SCRATCH);
-    /* DISCARD ALL has committed by itself, and an error later in the batch must not undo only our part. */
-    if (command->kind == SQL_DISCARD_ALL)
-        script.opening = "BEGIN";
-    restore(client, command, &script.script);
-    if (command->kind == SQL_DISCARD_ALL && script.opening == NULL)
-        server_script_run(&script, "COMMIT");
-}
-
-struct inserter {
-    struct script script;
-    struct buffer *out;
-    struct insertion *insertion;
-};
-
-static void insert(struct script *script, const char *sql, bool constant)
-{
-    (void)constant;
-    struct inserter *inserter = CONTAINER_OF(script, struct inserter, script);
-    buffer_printf(inserter->out, ";%s", sql);
-    inserter->insertion->statements++;
-    inserter->insertion->size += 1 + (uint32_t)strlen(sql);
-}
-
-/* Inside the text, because the statement after a RESET must already see the values. One that stands
- * alone is followed up when it has run. */
-static void put_query_with_restores(struct client *client, struct commands *commands, struct buffer *out)
-{
-    commands->insertions = xcalloc(commands->verdict.command_count, sizeof *commands->insertions);
-    struct inserter inserter = {{insert}, out, commands->insertions};
-    size_t mark = message_begin(out, 'Q'), copied = 0;
-    each_command(command, &commands->verdict) {
-        if (resets(command) && !stands_alone(command)) {
-            buffer_append(out, commands->text + copied, command->end - copied);
-            copied = command->end;
-            restore(client, command, &inserter.script);
-        }
-        inserter.insertion++;
-    }
-    put_cstring(out, commands->text + copied);
-    message_end(out, mark);
 }
 
 /* Sending */
@@ -321,7 +206,7 @@ enum progress commands_forward_query(struct client *client, const struct message
     note_commands(client, commands);
     client->exchange->statements.unnamed_changes++;
     statement_replace(&client->server->backend.unnamed, NULL);
-    put_query_with_restores(client, commands, server_output(client->server));
+    reset_put_query(client, commands, server_output(client->server));
     return forward_from(client, message, message->size, FOR_COMMANDS, commands);
 }
 
@@ -370,7 +255,7 @@ enum progress commands_forward_execute(struct client *client, const struct messa
     /* If the Execute fails, the server skips these too. */
     each_command(command, &commands->verdict) {
         if (resets(command))
-            restore_behind(client, command);
+            reset_restore_behind(client, command);
     }
     return MOVED_ON;
 }
@@ -423,27 +308,6 @@ static void count_completion(struct server *server, struct commands *commands)
     commands->completed++;
 }
 
-/* An error's position counts characters in the text that the server got. */
-static bool correct_position(struct server *server, const struct commands *commands, struct bytes body)
-{
-    const char *field = error_field(body, 'P');
-    if (field == NULL || commands->insertions == NULL)
-        return false;
-    const char *encoding = settings_get(server->client->reported, "client_encoding");
-    bool utf8 = encoding != NULL && strcmp(encoding, "UTF8") == 0;
-    unsigned long position = strtoul(field, NULL, 10), characters = 0;
-    for (uint32_t i = 0, offset = 0; i < commands->verdict.command_count; i++) {
-        for (; offset < commands->verdict.commands[i].end; offset++)
-            characters += !utf8 || (commands->text[offset] & 0xc0) != 0x80;
-        if (position > characters + commands->insertions[i].size)
-            position -= commands->insertions[i].size;
-    }
-    char corrected[24];
-    snprintf(corrected, sizeof corrected, "%lu", position);
-    put_error_with_field(client_output(server->client), body, 'P', corrected);
-    return true;
-}
-
 bool commands_hide_rows(const struct server *server)
 {
     const struct owed *first = replies_at(&server->replies, 0);
@@ -455,10 +319,10 @@ bool commands_reply(struct server *server, const struct owed *entry, const struc
     struct commands *commands = entry->subject;
     if (message->type == 'E') {
         commands->hidden = 0;
-        return correct_position(server, commands, message_body(message));
+        return reset_correct_position(server, commands, message_body(message));
     }
     if (message->type == 'Z' && commands->follow_up) {
-        restore_behind(server->client, &commands->verdict.commands[0]);
+        reset_restore_behind(server->client, &commands->verdict.commands[0]);
         server_send_sync(server, FOR_CLIENT);
         return true;
     }
