@@ -9,10 +9,6 @@
 #include "pool/sharing.h"
 #include "session/greetings.h"
 
-enum {
-    MAX_HOSTS = 64 /* in a list, so that a set of them is one word */
-};
-
 enum seat_state {
     SEAT_LOGIN,
     SEAT_IDLE,

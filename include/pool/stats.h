@@ -1,4 +1,4 @@
-/* Counters. Each worker has its own for each pool; they are summed while the workers are halted. */
+/* Counters. Each worker has its own for each pool; the control thread sums them. */
 #pragma once
 
 #include <stdint.h>

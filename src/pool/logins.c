@@ -5,6 +5,8 @@
 
 #define FIRST_RETRY_PAUSE MILLISECONDS(100)
 
+_Static_assert(CONFIG_MAX_HOSTS <= 64, "a set of hosts is one word");
+
 void pool_learn_secret(struct pool *pool, const struct learnt_secret *secret)
 {
     pool = pool->home;
@@ -38,7 +40,7 @@ unsigned pool_choose_host(struct pool *pool, uint64_t tried, uint64_t now)
     unsigned count = (unsigned)entry->hosts.count;
     if (count <= 1)
         return 0;
-    uint64_t all = UINT64_MAX >> (MAX_HOSTS - count);
+    uint64_t all = UINT64_MAX >> (64 - count);
     pthread_mutex_lock(&pool->lock);
     if (now >= pool->avoided_until)
         pool->avoided_hosts = 0;

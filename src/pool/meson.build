@@ -1,6 +1,6 @@
 pool_sources = files(
   'accounts.c',
-  'advice.c',
+  'admission.c',
   'branches.c',
   'budget.c',
   'collector.c',
@@ -9,14 +9,17 @@ pool_sources = files(
   'meter.c',
   'pool.c',
   'registry.c',
-  'sampling.c',
+  'seat.c',
   'sharing.c',
-  'sizer.c',
   'stats.c',
   'steps.c',
-  'throttle.c',
-  'trial.c',
   'trust.c',
+  'sizing/advice.c',
+  'sizing/sampling.c',
+  'sizing/search.c',
+  'sizing/sizer.c',
+  'sizing/throttle.c',
+  'sizing/trial.c',
 )
 pool_deps = [libm, net, session, cluster]
 pool = declare_dependency(

@@ -1,6 +1,5 @@
 #include "pool/registry.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "internal.h"
@@ -55,8 +54,7 @@ static struct cluster *adopt_entry(struct database *database, const struct confi
     return before;
 }
 
-/* A new one is provisional. */
-static struct database *database_named(const char *name)
+struct database *registry_provisional_database(const char *name)
 {
     const struct config_database *entry = registry_entry(name);
     if (entry == NULL)
@@ -80,7 +78,7 @@ static struct database *database_named(const char *name)
 
 struct database *registry_database(const char *name)
 {
-    struct database *database = database_named(name);
+    struct database *database = registry_provisional_database(name);
     if (database == NULL)
         return NULL;
     if (database->provisional && database_is_automatic(database))
@@ -96,7 +94,7 @@ static void configure_user(struct user *user)
         registry.has_idle_timeouts = true;
 }
 
-static struct user *user_named(const char *name)
+struct user *registry_user(const char *name)
 {
     struct user *user;
     HASH_FIND_STR(registry.users, name, user);
@@ -122,7 +120,7 @@ void registry_enter_pool(struct pool *pool)
     HASH_ADD(hh, registry.pools, key, sizeof pool->key, pool);
 }
 
-static struct pool *pool_of(struct database *database, struct user *user)
+struct pool *registry_pool(struct database *database, struct user *user)
 {
     struct pool_key key = {database, user};
     struct pool *pool;
@@ -132,9 +130,10 @@ static struct pool *pool_of(struct database *database, struct user *user)
     return pool;
 }
 
-static struct pool *pool_for(struct database *database, struct user *login)
+struct pool *registry_pool_for_login(struct database *database, struct user *login)
 {
-    struct pool *pool = pool_of(database, database->entry->user ? user_named(database->entry->user) : login);
+    struct pool *pool =
+        registry_pool(database, database->entry->user ? registry_user(database->entry->user) : login);
     pool->has_admitted = true;
     meter_attach(pool);
     return pool;
@@ -153,109 +152,6 @@ void pool_top_up(struct pool *pool)
     pthread_mutex_unlock(&pool->lock);
     if (missing > 0)
         worker_post(0, &pool->lanes[0].called);
-}
-
-static const char *exceeded_limit(const struct config_database *entry, int database_clients,
-                                  const char *login_name, int user_clients)
-{
-    struct client_limits limits = config_client_limits(registry.config, entry, login_name);
-    if (limits.max_db_client_connections > 0 && database_clients >= limits.max_db_client_connections)
-        return "client connections exceeded (max_db_client_connections)";
-    if (limits.max_user_client_connections > 0 && user_clients >= limits.max_user_client_connections)
-        return "client connections exceeded (max_user_client_connections)";
-    return NULL;
-}
-
-const char *registry_console_is_full(const char *login_name, int others, int others_by_that_name)
-{
-    pthread_mutex_lock(&registry.lock);
-    const struct user *user;
-    HASH_FIND_STR(registry.users, login_name, user);
-    int user_clients = others_by_that_name + (user ? user->clients : 0);
-    pthread_mutex_unlock(&registry.lock);
-    return exceeded_limit(NULL, others, login_name, user_clients);
-}
-
-static void count_client(struct pool *pool, struct user *login, int change)
-{
-    pool->clients += change;
-    if (login != NULL) {
-        pool->key.database->clients += change;
-        login->clients += change;
-    } else {
-        pool->key.database->guests += change;
-    }
-    pool->last_used = pool->key.database->last_used = worker_now();
-}
-
-struct pool *registry_admit(const char *name, const char *login_name, const struct learnt_secret *secret,
-                            struct user **login, struct error *error)
-{
-    static _Thread_local char message[CONFIG_MAX_DATABASE_NAME + sizeof "database \"\" is disabled"];
-    struct pool *pool = NULL;
-    pthread_mutex_lock(&registry.lock);
-    struct database *database = registry_database(name);
-    if (database == NULL) {
-        snprintf(message, sizeof message, "no such database: %s", name);
-        *error = (struct error){.code = SQLSTATE_UNKNOWN_DATABASE, .message = message};
-    } else if (database->disabled) {
-        snprintf(message, sizeof message, "database \"%s\" is disabled", name);
-        *error = (struct error){.code = SQLSTATE_NOT_IN_PREREQUISITE_STATE, .message = message};
-    } else {
-        *login = user_named(login_name);
-        *error = (struct error){
-            .code = SQLSTATE_TOO_MANY_CONNECTIONS,
-            .message = exceeded_limit(database->entry, database->clients, login_name, (*login)->clients)};
-    }
-    if (error->message == NULL) {
-        pool = pool_for(database, *login);
-        if (secret->text != NULL && pool->key.user == *login)
-            pool_learn_secret(pool, secret);
-        count_client(pool, *login, 1);
-        if (pool->clients == 1)
-            pool_top_up(pool);
-    }
-    pthread_mutex_unlock(&registry.lock);
-    return pool;
-}
-
-struct pool *registry_admit_guest(const char *name, const char *user, bool on_demand)
-{
-    pthread_mutex_lock(&registry.lock);
-    struct database *database = on_demand ? database_named(name) : registry_database(name);
-    struct pool *pool = database ? pool_of(database, user_named(user)) : NULL;
-    if (pool != NULL)
-        count_client(pool, NULL, 1);
-    pthread_mutex_unlock(&registry.lock);
-    return pool;
-}
-
-struct pool *registry_hold_pool(const char *name, const char *user)
-{
-    pthread_mutex_lock(&registry.lock);
-    struct database *database = registry_database(name);
-    struct pool *pool = database ? pool_of(database, user_named(user)) : NULL;
-    if (pool != NULL)
-        pool->holds++;
-    pthread_mutex_unlock(&registry.lock);
-    return pool;
-}
-
-struct user *registry_readmit(struct pool *pool, const char *login_name)
-{
-    pthread_mutex_lock(&registry.lock);
-    struct user *login = user_named(login_name);
-    pool->home->has_admitted = true;
-    count_client(pool->home, login, 1);
-    pthread_mutex_unlock(&registry.lock);
-    return login;
-}
-
-void registry_dismiss(struct pool *pool, struct user *login)
-{
-    pthread_mutex_lock(&registry.lock);
-    count_client(pool->home, login, -1);
-    pthread_mutex_unlock(&registry.lock);
 }
 
 void database_reconnect(struct database *database)
@@ -318,7 +214,7 @@ void registry_configure(const struct config *config)
     for (const struct config_database *entry = NULL; (entry = config_next_database(config, entry)) != NULL;) {
         struct database *database = registry_database(entry->name);
         if (entry->user != NULL && config_pool_limits(config, entry, entry->user).min_pool_size > 0)
-            pool_top_up(pool_for(database, NULL));
+            pool_top_up(registry_pool_for_login(database, NULL));
     }
     config_release(before);
 }

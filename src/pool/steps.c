@@ -5,7 +5,7 @@
 
 #include "budget.h"
 #include "internal.h"
-#include "throttle.h"
+#include "sizing/throttle.h"
 
 /* A login waits this long for a server that cannot be reached, which covers a restart. */
 #define PATIENCE_WITH_FAILURE SECONDS(5)

@@ -1,31 +1,15 @@
-#include "pool/sizer.h"
+#include "search.h"
 
 #include <math.h>
 #include <sys/param.h>
 
-#include "util/alloc.h"
-#include "util/clock.h"
-
 /* Between searches. It doubles while they find nothing. A trial is cheap where clients queue anyway. */
 #define SHORTEST_PAUSE SECONDS(15)
 #define LONGEST_PAUSE_WITH_QUEUE SECONDS(30)
-#define LONGEST_PAUSE SECONDS(600)
 #define TIME_TO_REGRET SECONDS(120)
 #define CLEAR_GAIN 0.1
 #define WARINESS SECONDS(600)
 #define PATIENCE_WITH_LOGINS SECONDS(3)
-#define PATIENCE_WITH_IDLENESS SECONDS(5)
-#define KEEP_SURPLUS SECONDS(45)
-
-#define SHORTEST_STALL MILLISECONDS(200)
-#define LONGEST_STALL SECONDS(1)
-#define STALL_RECURRENCE SECONDS(5)
-#define SHORTEST_FLOOR_LIFE SECONDS(20)
-
-#define LONGEST_BURST SECONDS(3)
-#define CALM_AFTER_BURST SECONDS(1)
-#define BURST_MEMORY SECONDS(60)
-#define BURST_WAIT_SHARE 0.3
 
 /* Logarithms of ratios. */
 #define FIRST_NOISE 0.07
@@ -34,7 +18,6 @@
 #define UNUSUAL_RESPONSE_TIME 0.3
 
 enum {
-    GAPS_PER_STALL = 10,
     WINDOWS_PER_HABIT = 4,
     WINDOWS_PER_NOISE = 16,
     WINDOWS_PER_CHANGE = 3,
@@ -44,19 +27,7 @@ enum {
 
 static const double factors[STRIDES] = {4, 2, M_SQRT2};
 
-const char *sizer_reason_text(enum sizer_reason reason)
-{
-    static const char *const texts[] = {
-        [SIZED_AS_CONFIGURED] = "no smaller size has proven as good",
-        [SIZED_SMALLER_IS_AS_GOOD] = "a larger size did no better",
-        [SIZED_LARGER_IS_BETTER] = "a smaller size did worse",
-        [SIZED_FOR_BURSTS] = "bursts had to queue under a smaller size",
-        [SIZED_FOR_STALLS] = "transactions stalled under a smaller size",
-    };
-    return texts[reason];
-}
-
-static int scaled(const struct sizer *sizer, double size, double factor)
+int search_scaled_size(const struct sizer *sizer, double size, double factor)
 {
     double result = factor > 1 ? MAX(round(size * factor), size + 1) : MIN(round(size * factor), size - 1);
     /* A last sliver is not worth a trial of its own. */
@@ -82,23 +53,21 @@ static bool is_settling(struct sizer *sizer, const struct load_sample *sample)
     return true;
 }
 
-static void drop_trial(struct sizer *sizer)
+void search_drop_trial(struct sizer *sizer)
 {
     sizer->trial = (struct trial){0};
     put_in_force(sizer, sizer->size);
 }
 
-static void adopt(struct sizer *sizer, int size, enum sizer_reason reason)
+void search_adopt(struct sizer *sizer, int size, enum sizer_reason reason)
 {
     sizer->changes += size != sizer->size;
     sizer->size = size;
     sizer->reason = reason;
     sizer->futile_size = 0;
     sizer->habit = (struct habit){0};
-    drop_trial(sizer);
+    search_drop_trial(sizer);
 }
-
-/* The search: each stride in both directions, going on for as long as it wins. */
 
 static void begin_search(struct sizer *sizer, enum stride stride, bool is_urgent)
 {
@@ -145,7 +114,7 @@ static struct trial next_trial(const struct sizer *sizer)
     double factor = factors[search->stride];
     bool has_queue = window_has_queue(usual), is_full = usual->most_busy >= sizer->size;
     if (search->grows) {
-        int size = scaled(sizer, sizer->size, factor);
+        int size = search_scaled_size(sizer, sizer->size, factor);
         bool may_help = has_queue && is_full && size > sizer->size;
         return (struct trial){may_help ? size : 0, sizer->size, (double)size / sizer->size};
     }
@@ -158,8 +127,8 @@ static struct trial next_trial(const struct sizer *sizer)
     /* Rides gain most in a very small pool, and above that there is no slope to follow. */
     if (search->stride == STRIDE_WIDE && load_mostly_rides(&usual->counts))
         factor = MAX(factor, (double)used / SIZE_FOR_RIDES);
-    int size =
-        MAX(scaled(sizer, used, 1 / factor), sizer->now < sizer->stall.floor_until ? sizer->stall.floor : 0);
+    int size = MAX(search_scaled_size(sizer, used, 1 / factor),
+                   sizer->now < sizer->stall.floor_until ? sizer->stall.floor : 0);
     return (struct trial){size < used ? size : 0, sizer->size, (double)used / size};
 }
 
@@ -196,7 +165,7 @@ static void win_trial(struct sizer *sizer)
         search->stride = STRIDE_WIDE;
     search->has_moved = true;
     search->other_way_is_open = false;
-    adopt(sizer, trial.size, search->grows ? SIZED_LARGER_IS_BETTER : SIZED_SMALLER_IS_AS_GOOD);
+    search_adopt(sizer, trial.size, search->grows ? SIZED_LARGER_IS_BETTER : SIZED_SMALLER_IS_AS_GOOD);
     if (!search->grows) {
         note_futile(sizer, trial.against, &trial);
         sizer->regret_until = sizer->futile_gain > -CLEAR_GAIN ? sizer->now + TIME_TO_REGRET : 0;
@@ -205,13 +174,13 @@ static void win_trial(struct sizer *sizer)
     }
 }
 
-static void lose_trial(struct sizer *sizer)
+void search_lose_trial(struct sizer *sizer)
 {
     const struct trial *trial = &sizer->trial;
     if (sizer->search.grows && trial->gain.count > 0)
         note_futile(sizer, trial->size, trial);
     look_elsewhere(sizer);
-    drop_trial(sizer);
+    search_drop_trial(sizer);
 }
 
 /* It may have been bad luck, and a new load cannot wait for the next search. */
@@ -222,7 +191,7 @@ static void abort_trial(struct sizer *sizer)
         trial->has_aborted = true;
         put_in_force(sizer, sizer->size);
     } else {
-        lose_trial(sizer);
+        search_lose_trial(sizer);
     }
 }
 
@@ -293,12 +262,12 @@ static void end_trial_window(struct sizer *sizer)
     if (outcome == TRIAL_WON)
         win_trial(sizer);
     else if (outcome != TRIAL_OPEN)
-        lose_trial(sizer);
+        search_lose_trial(sizer);
     else
         put_in_force(sizer, sizer->size);
 }
 
-static void measure(struct sizer *sizer, const struct load_sample *sample)
+void search_measure(struct sizer *sizer, const struct load_sample *sample)
 {
     if (is_settling(sizer, sample))
         return;
@@ -310,131 +279,10 @@ static void measure(struct sizer *sizer, const struct load_sample *sample)
         (is_trying ? end_trial_window : end_usual_window)(sizer);
 }
 
-/* Stalls: those who have a connection may be waiting for someone in the queue. */
-
-/* One stall may have been the server's. If there is another, the size was too small. */
-static void end_stall(struct sizer *sizer)
+void search_init(struct sizer *sizer)
 {
-    struct stall *stall = &sizer->stall;
-    bool speaks_against_trial = stall->size > sizer->size;
-    if (speaks_against_trial) {
-        lose_trial(sizer);
-    } else if (sizer->now < stall->recurs_until) {
-        bool is_habitual = stall->floor > 0 && sizer->now < stall->floor_until + LONGEST_PAUSE;
-        stall->floor_life = is_habitual ? MIN(2 * stall->floor_life, LONGEST_PAUSE) : SHORTEST_FLOOR_LIFE;
-        stall->floor_until = sizer->now + stall->floor_life;
-        stall->floor = stall->size < sizer->size ? sizer->size : sizer->in_force;
-        adopt(sizer, stall->floor, SIZED_FOR_STALLS);
-    }
-    drop_trial(sizer);
-    if (!speaks_against_trial)
-        stall->recurs_until = sizer->now + STALL_RECURRENCE;
-    stall->size = 0;
-    stall->silent_for = 0;
-}
-
-/* After shrinking, nobody gets a connection until the transactions that are under way have ended. */
-static uint64_t stall_limit(const struct sizer *sizer)
-{
-    if (sizer->last_busy > sizer->in_force)
-        return LONGEST_STALL;
-    const struct window *usual = &sizer->usual;
-    double held_for = window_response_time(usual) * (1 - MIN(load_wait_share(&usual->counts), 1));
-    uint64_t usual_silence = MAX(GAPS_PER_STALL * sizer->stall.usual_gap, (uint64_t)(2 * held_for));
-    return MAX(SHORTEST_STALL, MIN(usual_silence, LONGEST_STALL));
-}
-
-/* Returns whether it has the say. Completions cannot tell when one begins, as pinned clients have those too,
- * and assignments cannot tell when it ends, as growing makes those. */
-static bool watch_for_stall(struct sizer *sizer, const struct load_sample *sample)
-{
-    struct stall *stall = &sizer->stall;
-    bool is_blocked = sample->waiting > 0 && sample->busy >= sizer->in_force && sizer->in_force < sizer->most;
-    if (stall->size == 0) {
-        uint64_t assignments = sample->counts.assignments;
-        if (assignments > 0)
-            stall->usual_gap =
-                (3 * stall->usual_gap + (stall->silent_for + sample->elapsed) / assignments) / 4;
-        stall->silent_for = is_blocked && assignments == 0 ? stall->silent_for + sample->elapsed : 0;
-        if (stall->silent_for < stall_limit(sizer))
-            return false;
-        stall->size = sizer->in_force;
-    } else if (sample->counts.transactions > 0 || sample->waiting + sample->busy == 0) {
-        end_stall(sizer);
-        return true;
-    }
-    if (is_blocked)
-        sizer->in_force = MAX(sizer->size, scaled(sizer, sizer->in_force, 2));
-    return true;
-}
-
-/* A queue that is gone again before a trial could show what it is good for gets the benefit of the doubt. */
-static void watch_for_burst(struct sizer *sizer, const struct load_sample *sample)
-{
-    struct burst *burst = &sizer->burst;
-    bool is_blocked = sample->waiting > 0 && sample->busy >= sizer->in_force;
-    if (is_blocked || load_wait_share(&sample->counts) >= BURST_WAIT_SHARE) {
-        /* A short one falls between two samples. Waits for new connections are not the size's fault. */
-        burst->has_opened |= sample->opening > 0 || sample->open > sizer->last_open || sizer->was_opening;
-        burst->has_filled_pool |= is_blocked || (sample->open >= sizer->in_force && !burst->has_opened);
-        load_counts_add(&burst->counts, &sample->counts, 1);
-        burst->length += burst->calm_for + sample->elapsed;
-        burst->calm_for = 0;
-        burst->is_own_doing |= sizer->in_force < sizer->size && burst->length == sample->elapsed;
-        if (burst->length > LONGEST_BURST)
-            sizer->bursty_until = 0;
-    } else if (burst->length > 0 && (burst->calm_for += sample->elapsed) >= CALM_AFTER_BURST) {
-        /* A pool that stays busy at its limit has had a slow moment, and no reason to stop searching. */
-        bool is_plausible = sizer->size < sizer->most || sample->busy < sizer->most / 2;
-        if (is_plausible && burst->length <= LONGEST_BURST && burst->has_filled_pool &&
-            !burst->is_own_doing && load_wait_share(&burst->counts) >= BURST_WAIT_SHARE) {
-            adopt(sizer, scaled(sizer, sizer->size, 2), SIZED_FOR_BURSTS);
-            sizer->bursty_until = sizer->now + BURST_MEMORY;
-        }
-        *burst = (struct burst){0};
-    }
-}
-
-/* Trials go back and forth, and must not open and close connections as they do. */
-static void update_keep(struct sizer *sizer)
-{
-    int needed = MAX(sizer->in_force, scaled(sizer, sizer->size, 2));
-    if (needed >= sizer->keep || sizer->now >= sizer->keep_until) {
-        sizer->keep = needed;
-        sizer->keep_until = sizer->now + KEEP_SURPLUS;
-    }
-}
-
-void sizer_init(struct sizer *sizer, int least, int most)
-{
-    *sizer = (struct sizer){.least = MAX(least, 1),
-                            .most = most,
-                            .size = most,
-                            .search.pause = SHORTEST_PAUSE,
-                            .noise = FIRST_NOISE * FIRST_NOISE};
-    put_in_force(sizer, most);
+    sizer->search.pause = SHORTEST_PAUSE;
+    sizer->noise = FIRST_NOISE * FIRST_NOISE;
+    put_in_force(sizer, sizer->size);
     begin_search(sizer, STRIDE_WIDE, true);
-    update_keep(sizer);
-}
-
-void sizer_observe(struct sizer *sizer, const struct load_sample *sample)
-{
-    bool is_idle = sample->counts.transactions == 0 && sample->busy + sample->waiting == 0;
-    sizer->now += sample->elapsed;
-    sizer->idle_for = is_idle ? sizer->idle_for + sample->elapsed : 0;
-    sizer->last_busy = sample->busy;
-    if (watch_for_stall(sizer, sample) || sample->is_disturbed) {
-        sizer->burst = (struct burst){0};
-        if (sizer->stall.size == 0)
-            drop_trial(sizer);
-    } else {
-        watch_for_burst(sizer, sample);
-        if (!is_idle)
-            measure(sizer, sample);
-        else if (sizer->idle_for >= PATIENCE_WITH_IDLENESS)
-            drop_trial(sizer);
-    }
-    sizer->last_open = sample->open;
-    sizer->was_opening = sample->opening > 0;
-    update_keep(sizer);
 }

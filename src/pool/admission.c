@@ -1,0 +1,107 @@
+/* Counting clients and guests in and out, within the limits on clients. */
+#include <stdio.h>
+
+#include "internal.h"
+
+static const char *exceeded_limit(const struct config_database *entry, int database_clients,
+                                  const char *login_name, int user_clients)
+{
+    struct client_limits limits = config_client_limits(registry.config, entry, login_name);
+    if (limits.max_db_client_connections > 0 && database_clients >= limits.max_db_client_connections)
+        return "client connections exceeded (max_db_client_connections)";
+    if (limits.max_user_client_connections > 0 && user_clients >= limits.max_user_client_connections)
+        return "client connections exceeded (max_user_client_connections)";
+    return NULL;
+}
+
+const char *registry_console_is_full(const char *login_name, int others, int others_by_that_name)
+{
+    pthread_mutex_lock(&registry.lock);
+    const struct user *user;
+    HASH_FIND_STR(registry.users, login_name, user);
+    int user_clients = others_by_that_name + (user ? user->clients : 0);
+    pthread_mutex_unlock(&registry.lock);
+    return exceeded_limit(NULL, others, login_name, user_clients);
+}
+
+static void count_client(struct pool *pool, struct user *login, int change)
+{
+    pool->clients += change;
+    if (login != NULL) {
+        pool->key.database->clients += change;
+        login->clients += change;
+    } else {
+        pool->key.database->guests += change;
+    }
+    pool->last_used = pool->key.database->last_used = worker_now();
+}
+
+struct pool *registry_admit(const char *name, const char *login_name, const struct learnt_secret *secret,
+                            struct user **login, struct error *error)
+{
+    static _Thread_local char message[CONFIG_MAX_DATABASE_NAME + sizeof "database \"\" is disabled"];
+    struct pool *pool = NULL;
+    pthread_mutex_lock(&registry.lock);
+    struct database *database = registry_database(name);
+    if (database == NULL) {
+        snprintf(message, sizeof message, "no such database: %s", name);
+        *error = (struct error){.code = SQLSTATE_UNKNOWN_DATABASE, .message = message};
+    } else if (database->disabled) {
+        snprintf(message, sizeof message, "database \"%s\" is disabled", name);
+        *error = (struct error){.code = SQLSTATE_NOT_IN_PREREQUISITE_STATE, .message = message};
+    } else {
+        *login = registry_user(login_name);
+        *error = (struct error){
+            .code = SQLSTATE_TOO_MANY_CONNECTIONS,
+            .message = exceeded_limit(database->entry, database->clients, login_name, (*login)->clients)};
+    }
+    if (error->message == NULL) {
+        pool = registry_pool_for_login(database, *login);
+        if (secret->text != NULL && pool->key.user == *login)
+            pool_learn_secret(pool, secret);
+        count_client(pool, *login, 1);
+        if (pool->clients == 1)
+            pool_top_up(pool);
+    }
+    pthread_mutex_unlock(&registry.lock);
+    return pool;
+}
+
+struct pool *registry_admit_guest(const char *name, const char *user, bool on_demand)
+{
+    pthread_mutex_lock(&registry.lock);
+    struct database *database = on_demand ? registry_provisional_database(name) : registry_database(name);
+    struct pool *pool = database ? registry_pool(database, registry_user(user)) : NULL;
+    if (pool != NULL)
+        count_client(pool, NULL, 1);
+    pthread_mutex_unlock(&registry.lock);
+    return pool;
+}
+
+struct pool *registry_hold_pool(const char *name, const char *user)
+{
+    pthread_mutex_lock(&registry.lock);
+    struct database *database = registry_database(name);
+    struct pool *pool = database ? registry_pool(database, registry_user(user)) : NULL;
+    if (pool != NULL)
+        pool->holds++;
+    pthread_mutex_unlock(&registry.lock);
+    return pool;
+}
+
+struct user *registry_readmit(struct pool *pool, const char *login_name)
+{
+    pthread_mutex_lock(&registry.lock);
+    struct user *login = registry_user(login_name);
+    pool->home->has_admitted = true;
+    count_client(pool->home, login, 1);
+    pthread_mutex_unlock(&registry.lock);
+    return login;
+}
+
+void registry_dismiss(struct pool *pool, struct user *login)
+{
+    pthread_mutex_lock(&registry.lock);
+    count_client(pool->home, login, -1);
+    pthread_mutex_unlock(&registry.lock);
+}
