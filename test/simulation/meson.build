@@ -21,5 +21,6 @@ endforeach
 test('simulation',
      executable('test_simulation', simulation_sources, dependencies: [proxy, cmocka], link_args: simulation_link_args,
                 c_args: ['-Wno-unused-parameter', '-DSOURCE_DIRECTORY="@0@"'.format(meson.current_source_dir()),
-                         '-DSCHEDULES=@0@'.format(get_option('b_sanitize') == 'none' ? 2000 : 200)]),
+                         '-DCOUNTS_LINES=@0@'.format(get_option('b_coverage').to_int()),
+                         '-DSCHEDULES=@0@'.format(get_option('b_sanitize') != 'none' or get_option('b_coverage') ? 200 : 2000)]),
      timeout: 120)

@@ -40,8 +40,8 @@ static bool passes(uint64_t seed, bool traces, struct tally *sum)
             signal(crashes[i], SIG_DFL);
         alarm(SECONDS_FOR_A_SCHEDULE);
         schedule_run(config, seed, traces, sum);
-#ifdef __SANITIZE_ADDRESS__
-        exit(EXIT_SUCCESS); /* which looks for leaks */
+#if defined __SANITIZE_ADDRESS__ || COUNTS_LINES
+        exit(EXIT_SUCCESS); /* which looks for leaks, or writes the counts */
 #else
         _exit(EXIT_SUCCESS);
 #endif
