@@ -330,7 +330,7 @@ def test_standby_is_made_and_fed_through_it(start_pooler, start_postgres, postgr
     for number in [1, 2]:
         db.query("SET synchronous_commit = on", f"INSERT INTO memo VALUES ({number})")
         wait_for_value(lambda: reader.value("SELECT max(n) FROM memo"), str(number))
-        assert pooler.show("SERVERS", replication="physical")
+        wait_until(lambda: pooler.show("SERVERS", replication="physical"))
         pooler.reconnect()
 
 
