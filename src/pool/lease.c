@@ -168,7 +168,10 @@ bool cession_review(struct pool *pool, uint64_t now, int *granted, int *target)
     long long room = budget_room(pool);
     pthread_mutex_lock(&pool->lock);
     int size = cession->demand.clients > 0 ? pool_size_limit(pool) : 0, ceded = pool->seats[SEAT_CEDED];
-    int fair = fair_share(pool, (int)MIN(size, MAX(1, pool_size_in_use(pool) + room)), now);
+    /* A process that is itself leasing may never get more than it has, so that is what it divides. */
+    long long attainable =
+        MIN(pool_size_in_use(pool) + room, registry.is_leasing ? pool->lease.tokens : INT_MAX);
+    int fair = fair_share(pool, (int)MIN(size, MAX(1, attainable)), now);
     *target = pool->waiting == 0 ? size : fair;
     /* Another pool needs room under a shared limit, and we have no connection of our own to give. */
     if (now < pool->yield_until && ceded > 0 && ceded == pool_size_in_use(pool)) {

@@ -350,10 +350,11 @@ def count_open_links(relay):
     (1, {"default_pool_size": 9, "max_db_connections": 1}),
     (3, {"default_pool_size": 9, "max_db_connections": 3, "logins": [USER, "ant"]}),
     (2, {"default_pool_size": 9, "max_user_connections": 2}),
-], ids=["pool of 1", "pool of 3", "database of 1", "database of 3", "user of 2"])
+    (2, {"default_pool_size": 2, "encrypted": [[True, True], [True, True], [False]]}),
+], ids=["pool of 1", "pool of 3", "database of 1", "database of 3", "user of 2", "no queue in the newest"])
 def test_three_processes_share_limits_and_starve_nobody(start_with_tls, cleanup, ca, relay, limit, changes):
     counts, changes = count_open_links(relay), dict(changes)
-    logins = changes.pop("logins", [USER])
+    logins, encrypted = changes.pop("logins", [USER]), changes.pop("encrypted", [[True, True, False]] * 3)
     poolers, served = [start_with_tls(entry=relay.entry, **changes)], {}
 
     def work(client):
@@ -369,11 +370,11 @@ def test_three_processes_share_limits_and_starve_nobody(start_with_tls, cleanup,
         for generation in range(3):
             if generation > 0:
                 poolers.append(take_over(cleanup, poolers[-1]))
-            clients = [poolers[-1].connect(user, tls=tls) for user in logins
-                       for tls in [ca.context(), ca.context(), False]]
+            clients = [poolers[-1].connect(user, tls=tls and ca.context()) for user in logins
+                       for tls in encrypted[generation]]
             load.enter_context(repeating(*map(work, clients)))
             before = dict(served)
-            wait_until(lambda: all(served[client] > count + 1 for client, count in before.items()),
+            wait_until(lambda: all(served[client] > count + 3 for client, count in before.items()),
                        "everyone's turn")
         assert all(pooler.running for pooler in poolers)
     assert max(counts) == limit
