@@ -185,6 +185,18 @@ def test_process_that_shuts_down_leaves_a_shared_port(start_pooler, web):
     assert client.works()
 
 
+def test_old_process_that_shuts_down_leaves_the_socket_to_the_new_one(start_pooler, web, cleanup):
+    old = start_pooler(http_listen=web.listen, so_reuseport=1)
+    busy = old.connect()
+    busy.begin()
+    new = take_over(cleanup, old)
+    old.signal(signal.SIGTERM)
+    old.await_log("got SIGTERM")
+    busy.close()
+    old.await_exit()
+    assert web.get("/readyz") == "ready\n" and new.serves()
+
+
 def test_takeover_refuses_no_request(pooler, web, cleanup):
     kept_alive, silent = web.connection(), cleanup.enter_context(web.open())
     kept_alive.request("GET", "/healthz")

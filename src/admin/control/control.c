@@ -72,12 +72,18 @@ void control_kill(struct database *only)
     takeover_pass_on(ORDER_KILL, only);
 }
 
+/* In a takeover two processes have the same ones. */
+static bool sockets_are_its_own(void)
+{
+    return control_is_in_charge() && !takeover_has_successor();
+}
+
 void control_exit(int status)
 {
     workers_halt(proxy_stop);
     proxy_stop();
     takeover_stop_predecessor();
-    if (control_is_in_charge() && !takeover_has_successor())
+    if (sockets_are_its_own())
         listeners_remove_socket_file();
     log_flush();
     pidfile_remove();
@@ -123,6 +129,7 @@ void control_shut_down(enum shutdown_mode mode)
     registry.shutdown_at = worker_now();
     call_pools(NULL);
     workers_resume();
-    web_note_shutdown();
+    if (sockets_are_its_own())
+        web_note_shutdown();
     alarm_set(&shutdown_poll, worker_now() + SHUTDOWN_POLL_INTERVAL);
 }
