@@ -343,7 +343,9 @@ static void on_request(struct task *task)
 {
     struct subscription_request *request = CONTAINER_OF(task, struct subscription_request, task);
     struct hub *hub = hub_for(request->pool, request->encoding);
-    if (request->confirm || request->then != NULL || !list_empty(&hub->queued) || !list_empty(&hub->sent)) {
+    /* Only leaving needs no round. A listener's channels are missing if its hub has just been dissolved. */
+    bool needs_round = request->confirm || request->then != NULL || request->channels != NULL;
+    if (needs_round || !list_empty(&hub->queued) || !list_empty(&hub->sent)) {
         list_append(&hub->queued, &request->task.link);
     } else {
         set_channels(hub, request->listener, request->channels);
