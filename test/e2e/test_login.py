@@ -6,7 +6,7 @@ from harness import wire
 from harness.client import AUTH_MD5, AUTH_OK, AUTH_PLAIN, AUTH_SASL, AUTH_SASL_FINAL
 from harness.endpoint import PASSWORD_USERS, SUPERUSER, USER, password_of
 from harness.logins import SCRAM, assert_keeps_secrets, assert_wrong_password, failed_exchange, scram_offer
-from harness.passwords import md5_secret, scram_secret
+from harness.passwords import Scram, md5_secret, scram_secret
 from harness.postgres import stored_secret
 from harness.system import run_as_account
 from harness.waiting import in_parallel, wait_until
@@ -96,6 +96,22 @@ def test_libpq_logs_in_with_an_awkward_password(start_pooler, postgres, auth_typ
     assert result.stdout == "1\n", result.stderr
 
 
+def test_scram_without_an_initial_response(start_endpoint):
+    user = "by_scram"
+    endpoint, scram = start_endpoint(auth_type=SCRAM), Scram(password_of(user))
+    client = endpoint.open()
+
+    def challenge_after(message):
+        (request,) = client.exchange(message, until="R")
+        return request.body[4:].decode()
+
+    challenge_after(wire.startup({"user": user, "database": endpoint.dbname}))
+    assert challenge_after(wire.message("p", wire.cstring("SCRAM-SHA-256") + wire.sized(None))) == ""
+    final = scram.final(challenge_after(wire.message("p", scram.first.encode())))
+    assert challenge_after(wire.message("p", final.encode())) == scram.expected_verifier
+    assert client.finish_login(user).works()
+
+
 def test_many_scram_logins_at_once_some_of_them_abandoned(start_pooler):
     pooler = start_pooler(auth_type=SCRAM, default_pool_size=2)
 
@@ -181,6 +197,14 @@ def test_server_must_prove_that_it_knows_the_scram_secret(start_pooler, relay, f
     pooler = start_pooler(entry=relay.entry, client_login_timeout=0.5)
     assert not pooler.serves("by_scram")
     assert all(item.kind in ("", "p", "X") for link in relay.links for item in link.sent)
+
+
+def test_server_that_cannot_fork_says_so_in_the_old_protocol(start_pooler, relay):
+    cause = "could not fork new process for connection: Cannot allocate memory"
+    relay.to_client.rewrite = lambda link, item: f"E{cause}\n\0".encode() if item.kind == "R" else b""
+    pooler = start_pooler(entry=relay.entry, server_tls_sslmode="disable", client_login_timeout=0.5)
+    assert not pooler.serves()
+    pooler.await_log(f"server login failed: {cause}\n")
 
 
 def test_server_that_wants_an_unsupported_method(start_pooler, relay):

@@ -11,9 +11,10 @@ struct login {
     struct list link; /* among its worker's logins, oldest first */
     enum login_step {
         LOGIN_STARTUP,
-        LOGIN_PASSWORD, /* these four wait for the client's answer */
+        LOGIN_PASSWORD, /* these five wait for the client's answer */
         LOGIN_MD5,
-        LOGIN_SASL_FIRST,
+        LOGIN_SASL_MECHANISM,
+        LOGIN_SASL_FIRST, /* if that did not come with the mechanism */
         LOGIN_SASL_FINAL,
         LOGIN_LOOKING_UP, /* as a guest of auth_user's pool */
         LOGIN_CHECKING,   /* on another thread, or with a server */
@@ -36,6 +37,7 @@ struct login {
     uint8_t md5_salt[MD5_SALT_SIZE];
     struct scram_keys keys;
     struct scram_server scram;
+    bool binds_channel;
     bool revealed_keys;     /* that may let a failing pool log in */
     atomic_bool *abandoned; /* in the work that another thread is doing for it */
     struct list passthrough_link;

@@ -47,6 +47,12 @@ static void ask(struct client *client, enum login_step step, enum auth_request r
     put_auth_request(client_output(client), request, data);
 }
 
+static bool can_bind_channel(const struct client *client)
+{
+    char space[TLS_MAX_BINDING_SIZE];
+    return stream_tls_binding(&client->stream, space).size > 0;
+}
+
 /* `derived` counts only for a plain secret. */
 static void ask_for_scram(struct client *client, const struct scram_keys *derived)
 {
@@ -56,9 +62,9 @@ static void ask_for_scram(struct client *client, const struct scram_keys *derive
     else
         secret_scram_keys(login->secret, login->user, derived->salt.iterations, &login->keys);
     static const char both[] = SCRAM_PLUS_MECHANISM "\0" SCRAM_MECHANISM "\0";
-    char space[TLS_MAX_BINDING_SIZE];
-    size_t skipped = stream_tls_binding(&client->stream, space).size > 0 ? 0 : sizeof SCRAM_PLUS_MECHANISM;
-    ask(client, LOGIN_SASL_FIRST, AUTH_REQUEST_SASL, bytes_after((struct bytes){both, sizeof both}, skipped));
+    size_t skipped = can_bind_channel(client) ? 0 : sizeof SCRAM_PLUS_MECHANISM;
+    ask(client, LOGIN_SASL_MECHANISM, AUTH_REQUEST_SASL,
+        bytes_after((struct bytes){both, sizeof both}, skipped));
 }
 
 static void compute(void *context)
@@ -213,22 +219,29 @@ static bool scram_step_passed(struct client *client, enum scram_result result)
     return result == SCRAM_OK;
 }
 
-static void check_scram_first(struct client *client, struct bytes body, struct buffer *reply)
+static void check_scram_first(struct client *client, struct bytes message, struct buffer *reply)
+{
+    struct login *login = client->login;
+    char space[TLS_MAX_BINDING_SIZE];
+    struct scram_binding binding = {stream_tls_binding(&client->stream, space), login->binds_channel};
+    if (scram_step_passed(client, scram_server_start(&login->scram, &login->keys, binding, message, reply)))
+        ask(client, LOGIN_SASL_FINAL, AUTH_REQUEST_SASL_CONTINUE, buffer_bytes(reply));
+}
+
+static void check_mechanism(struct client *client, struct bytes body, struct buffer *reply)
 {
     struct login *login = client->login;
     struct reader reader = reader_over(body);
     const char *mechanism = reader_cstring(&reader);
     struct bytes response = reader_value(&reader);
-    char space[TLS_MAX_BINDING_SIZE];
-    struct scram_binding binding = {stream_tls_binding(&client->stream, space)};
-    binding.used = binding.data.size > 0 && strcmp(mechanism, SCRAM_PLUS_MECHANISM) == 0;
-    if (!reader_finished(&reader) || response.data == NULL ||
-        (!binding.used && strcmp(mechanism, SCRAM_MECHANISM) != 0))
+    login->binds_channel = strcmp(mechanism, SCRAM_PLUS_MECHANISM) == 0 && can_bind_channel(client);
+    if (!reader_finished(&reader) || (!login->binds_channel && strcmp(mechanism, SCRAM_MECHANISM) != 0))
         client_fail_with(client, SQLSTATE_PROTOCOL_VIOLATION,
                          "client selected an invalid SASL authentication mechanism");
-    else if (scram_step_passed(client,
-                               scram_server_start(&login->scram, &login->keys, binding, response, reply)))
-        ask(client, LOGIN_SASL_FINAL, AUTH_REQUEST_SASL_CONTINUE, buffer_bytes(reply));
+    else if (response.data == NULL)
+        ask(client, LOGIN_SASL_FIRST, AUTH_REQUEST_SASL_CONTINUE, bytes_of(""));
+    else
+        check_scram_first(client, response, reply);
 }
 
 static void check_scram_final(struct client *client, struct bytes body, struct buffer *reply)
@@ -248,7 +261,9 @@ static void check_scram_final(struct client *client, struct bytes body, struct b
 void passwords_take_message(struct client *client, struct bytes body)
 {
     struct buffer reply = {0};
-    if (client->login->step == LOGIN_SASL_FIRST)
+    if (client->login->step == LOGIN_SASL_MECHANISM)
+        check_mechanism(client, body, &reply);
+    else if (client->login->step == LOGIN_SASL_FIRST)
         check_scram_first(client, body, &reply);
     else if (client->login->step == LOGIN_SASL_FINAL)
         check_scram_final(client, body, &reply);

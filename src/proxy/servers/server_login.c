@@ -268,14 +268,25 @@ static void take_message(struct server *server, const struct message *message)
     }
 }
 
+/* A postmaster that cannot start a backend says why in version 2's form: a letter and a line of text. */
+static void refuse_framing(struct server *server)
+{
+    struct reader input = reader_over(stream_input(&server->stream));
+    bool is_error = reader_byte(&input) == 'E';
+    const char *text = reader_cstring(&input);
+    char *cause = is_error && text[0] != '\0' ? xmemdup(text, strcspn(text, "\n"))
+                                              : xstrdup("it does not speak PostgreSQL's protocol");
+    server_login_fail_because(server, "server login failed", cause);
+    free(cause);
+}
+
 void server_login_input(struct server *server)
 {
     struct message message;
     while (server->state == SERVER_LOGIN && server_is_still_configured(server) &&
            message_peek(stream_input(&server->stream), &message)) {
         if (!message_valid(&message, MAX_LOGIN_MESSAGE_SIZE)) {
-            server_login_fail_because(server, "server login failed",
-                                      "it does not speak PostgreSQL's protocol");
+            refuse_framing(server);
         } else if (message_complete(&message)) {
             take_message(server, &message);
             stream_consume(&server->stream, message.size);
