@@ -373,9 +373,10 @@ struct resolver *resolver_create(uv_loop_t *loop, const char *resolv_conf, resol
         given |= ARES_OPT_RESOLVCONF;
 
     /* c-ares would take a missing file for an empty one, and ask the local host. */
-    int status = given & ARES_OPT_RESOLVCONF && access(resolv_conf, R_OK) != 0
-                     ? ARES_EFILE
-                     : ares_init_options(&resolver->channel, &options, given);
+    bool is_missing = (given & ARES_OPT_RESOLVCONF) && access(resolv_conf, R_OK) != 0;
+    int status = is_missing ? ARES_EFILE : ares_library_init(ARES_LIB_INIT_ALL);
+    if (status == ARES_SUCCESS)
+        status = ares_init_options(&resolver->channel, &options, given);
     if (status != ARES_SUCCESS) {
         *error = ares_strerror(status);
         free(resolver);
