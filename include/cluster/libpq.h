@@ -15,10 +15,12 @@ struct libpq_target {
     const char *dbname;
     const char *application_name;
     const struct tls_loan *tls;
-    const char *channel_binding; /* NULL for libpq's default */
-    bool keeps_role_defaults;    /* as a pool's connection does; the monitor has settings of its own */
+    enum channel_binding channel_binding;
+    bool keeps_role_defaults; /* as a pool's connection does; the monitor has settings of its own */
 };
 
+/* The pools take nothing from libpq's environment variables. Call this before there are threads. */
+void libpq_clear_environment(void);
 /* In place of PQconnectStartParams. Error messages are verbose, and notices are dropped. */
 PGconn *libpq_start(const struct libpq_target *target);
 /* In place of PQconnectPoll, with the target's `tls` and `host`. On failure it sets `message`. */

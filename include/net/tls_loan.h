@@ -19,6 +19,7 @@ void tls_loan_return(struct tls_loan *loan);
 /* Until tls_lend_end, a handshake that begins on this thread follows the loan, and checks the server's
  * certificate as the loan's mode says. */
 void tls_lend_begin(const struct tls_loan *loan, const char *host);
-void tls_lend_end(void);
+/* Returns whether one has begun. */
+bool tls_lend_end(void);
 /* Whether that has happened to a connection. */
 bool tls_loan_governs(const struct tls_loan *loan, const void *ssl);

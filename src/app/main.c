@@ -8,6 +8,7 @@
 
 #include "admin/check.h"
 #include "admin/control.h"
+#include "cluster/libpq.h"
 #include "net/tls.h"
 #include "net/worker.h"
 
@@ -166,6 +167,7 @@ int main(int argc, char **argv)
     struct arguments arguments = parse_arguments(argc, argv);
     struct config_diagnostics diagnostics = {0};
     struct config *config = load(&arguments, &diagnostics);
+    libpq_clear_environment();
     if (arguments.check)
         return report_check(&arguments, config, &diagnostics);
     if (!control_start(config, arguments.control, &diagnostics))

@@ -1,8 +1,10 @@
 #include "cluster/libpq.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-/* Keeps libpq from using the files in the home directory, which the pools know nothing of. */
+/* Keeps libpq from using the files in the home directory, which the pools know nothing of, and from asking
+ * the name service where that is, which can block. */
 #define NO_FILE "/nonexistent/file"
 /* A role's own defaults must not disturb the monitor. */
 #define SESSION_OPTIONS                                                                      \
@@ -12,6 +14,16 @@
 enum {
     SQLSTATE_LENGTH = 5
 };
+
+void libpq_clear_environment(void)
+{
+    PQconninfoOption *options = PQconninfoParse("", NULL);
+    for (const PQconninfoOption *option = options; option != NULL && option->keyword != NULL; option++) {
+        if (option->envvar != NULL)
+            unsetenv(option->envvar);
+    }
+    PQconninfoFree(options);
+}
 
 static void ignore_notice(void *context, const char *message)
 {
@@ -37,13 +49,15 @@ PGconn *libpq_start(const struct libpq_target *target)
         {"dbname", target->dbname},
         {"application_name", target->application_name},
         {"options", target->keeps_role_defaults ? NULL : SESSION_OPTIONS},
-        {"channel_binding", target->channel_binding},
+        {"channel_binding", channel_binding_name(target->channel_binding)},
         {"target_session_attrs", "any"},
         {"gssencmode", "disable"},
         {"sslmode", libpq_sslmode(target->tls)},
         {"passfile", NO_FILE},
         {"sslcert", NO_FILE},
+        {"sslkey", NO_FILE},
         {"sslrootcert", NO_FILE},
+        {"sslcrl", NO_FILE},
     };
     const char *keywords[COUNT_OF(options) + 1] = {0}, *values[COUNT_OF(options) + 1] = {0};
     for (size_t i = 0; i < COUNT_OF(options); i++) {
@@ -59,12 +73,16 @@ PGconn *libpq_start(const struct libpq_target *target)
 PostgresPollingStatusType libpq_poll(PGconn *connection, const struct tls_loan *tls, const char *host,
                                      const char **message)
 {
+    bool has_tried_tls = PQsslInUse(connection);
     tls_lend_begin(tls, host);
     PostgresPollingStatusType status = PQconnectPoll(connection);
-    tls_lend_end();
+    has_tried_tls |= tls_lend_end();
     *message = PQerrorMessage(connection);
-    if (status == PGRES_POLLING_FAILED || !PQsslInUse(connection))
+    if (status == PGRES_POLLING_FAILED)
         return status;
+    /* Under "prefer", libpq answers a failed handshake or login with another attempt in the clear. */
+    if (!PQsslInUse(connection))
+        return has_tried_tls ? PGRES_POLLING_FAILED : status;
     const void *ssl = PQsslStruct(connection, "OpenSSL");
     if (ssl != NULL && tls_loan_governs(tls, ssl))
         return status;

@@ -55,8 +55,9 @@ static enum failure classify(const struct line *line, const char *message, const
         return FAILURE_CLOSED;
     if (sqlstate != NULL)
         return strncmp(sqlstate, "57P", strlen("57P")) == 0 ? FAILURE_BROKEN : FAILURE_REJECTED;
-    /* Without a certificate that passes, nothing but the monitor's next login is at stake. */
-    bool has_answered = PQconnectionNeedsPassword(line->connection) || strstr(message, "certificate") != NULL;
+    /* With a host that cannot prove who it is, nothing but the monitor's next login is at stake. */
+    bool has_answered = PQconnectionNeedsPassword(line->connection) ||
+                        strstr(message, "certificate") != NULL || strstr(message, "channel binding") != NULL;
     return has_answered && !line->is_open ? FAILURE_REJECTED : FAILURE_BROKEN;
 }
 
@@ -157,8 +158,11 @@ struct line *line_open(const struct libpq_target *target, const struct line_even
 static void note_sent(struct line *line, bool is_sent)
 {
     line->is_asking = true;
-    if (!is_sent)
-        worker_defer(&line->late_failure);
+    if (is_sent)
+        return;
+    /* libpq may have closed the socket, and the next one can have its number. */
+    stop_polling(line);
+    worker_defer(&line->late_failure);
 }
 
 void line_send(struct line *line, const char *sql)

@@ -178,7 +178,8 @@ static void dial(struct probe *probe, const char *address)
                                   .user = login->user,
                                   .password = login->password,
                                   .dbname = login->dbname,
-                                  .tls = &probe->orders->tls};
+                                  .tls = &probe->orders->tls,
+                                  .channel_binding = probe->orders->config->settings.server_channel_binding};
     probe->attempt.line = line_open(&target, &events, probe);
 }
 

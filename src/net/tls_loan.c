@@ -8,6 +8,7 @@
 static _Thread_local struct {
     const struct tls_loan *loan;
     const char *host;
+    bool is_used;
 } lent;
 
 struct tls_loan tls_loan_take(void)
@@ -43,6 +44,7 @@ static void on_progress(const SSL *observed, int where, int result)
     (void)result;
     if (!(where & SSL_CB_HANDSHAKE_START) || lent.loan == NULL || lent.loan->context == NULL)
         return;
+    lent.is_used = true;
     SSL *ssl = (SSL *)observed;
     SSL_CTX *context = lent.loan->context;
     SSL_set_SSL_CTX(ssl, context);
@@ -72,12 +74,14 @@ void tls_lend_begin(const struct tls_loan *loan, const char *host)
     pthread_once(&once, watch_new_contexts);
     lent.loan = loan;
     lent.host = host;
+    lent.is_used = false;
 }
 
-void tls_lend_end(void)
+bool tls_lend_end(void)
 {
     lent.loan = NULL;
     lent.host = NULL;
+    return lent.is_used;
 }
 
 bool tls_loan_governs(const struct tls_loan *loan, const void *ssl)

@@ -329,6 +329,22 @@ def test_the_monitor_follows_the_server_tls_settings(new_cluster, watch, cleanup
     await_tls("ssl", "t", server_tls_sslmode="verify-ca")
     await_tls("ssl", "f", server_tls_sslmode="disable")
 
+    node.use_rules("local all all trust", "hostssl all all all reject", "host all all all trust")
+    pooler.reload(server_tls_sslmode="prefer")
+    await_error(pooler, node, "pg_hba.conf rejects connection")  # and it is not tried again in the clear
+
+
+def test_the_monitor_keeps_its_password_from_a_host_without_channel_binding(shared, watch):
+    pooler = watch(shared, server_channel_binding="require",
+                   entry={"monitor_user": "by_plain", "monitor_password": password_of("by_plain")})
+    await_error(pooler, shared.primary, "channel binding")
+    shared.await_roles(pooler, "unknown", "unknown")
+
+
+def test_the_monitor_ignores_libpqs_environment(shared, new_pooler):
+    pooler = new_pooler(database=shared.database, entry=shared.entry(), **BRISK)
+    shared.await_roles(pooler.start(PGSERVICE="absent"), "primary", "replica")
+
 
 # Draining
 

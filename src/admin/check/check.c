@@ -1,7 +1,6 @@
 /* What the trials have shown, in plain words. */
 #include "admin/check.h"
 
-#include <libpq-fe.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -161,19 +160,6 @@ static void check_auth_dbname(struct findings *findings, const struct config *co
                 entry->name, source.dbname);
 }
 
-/* The pools take nothing from libpq's environment variables. */
-static void clear_environment(void)
-{
-    char *error = NULL;
-    PQconninfoOption *options = PQconninfoParse("", &error);
-    for (const PQconninfoOption *option = options; option != NULL && option->keyword != NULL; option++) {
-        if (option->envvar != NULL)
-            unsetenv(option->envvar);
-    }
-    PQconninfoFree(options);
-    PQfreemem(error);
-}
-
 enum check_result check_connections(const struct config *config, const char *user)
 {
     /* Peer authentication and a socket's permissions depend on who asks. */
@@ -181,7 +167,6 @@ enum check_result check_connections(const struct config *config, const char *use
     if (user != NULL && !daemon_become_user(user))
         return CHECK_FAILED;
     signal(SIGPIPE, SIG_IGN);
-    clear_environment();
     struct trials trials = trials_plan(config);
     trials_run(&trials);
 

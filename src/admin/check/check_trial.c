@@ -151,8 +151,7 @@ void trial_attempt(struct trial *trial, const struct config_settings *settings, 
         .application_name = "pgcarpool --check",
         .tls = tls,
         .keeps_role_defaults = trial->purpose != AS_MONITOR,
-        .channel_binding =
-            trial->purpose != AS_MONITOR ? channel_binding_name(settings->server_channel_binding) : NULL,
+        .channel_binding = settings->server_channel_binding,
     };
     uint64_t timeout = settings->server_connect_timeout ? settings->server_connect_timeout : LONGEST_ATTEMPT;
     struct attempt attempt = {trial, libpq_start(&target), clock_read() + timeout};
