@@ -25,6 +25,7 @@ struct alias {
 struct copies {
     struct copy *table;
     struct list by_use; /* least recent first */
+    size_t text_size;   /* of those in the table */
     uint32_t last_number;
     struct buffer doomed; /* numbers of copies that are off the table and still to be closed */
     struct alias *aliases;
@@ -36,7 +37,7 @@ struct copy *copies_find(struct copies *copies, const struct statement *statemen
 /* Dooms the copy that it replaces, if there is one. */
 struct copy *copies_add(struct copies *copies, const struct statement *statement, uint64_t context,
                         uint32_t number);
-/* Dooms the least recently used until at most `count` are left. */
+/* Dooms the least recently used until at most `count` are left, and no more text than a client may have. */
 void copies_trim(struct copies *copies, size_t count);
 void copies_doom(struct copies *copies, struct copy *copy);
 void copies_doom_number(struct copies *copies, uint32_t number);

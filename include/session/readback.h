@@ -16,6 +16,11 @@ enum pin {
 /* Appends the reasons, separated by commas. */
 void pins_describe(struct buffer *out, unsigned pins);
 
+enum {
+    MAX_SETTINGS_SIZE = 1024 * 1024,
+    MAX_READ_BACK_SIZE = 32 * 1024 * 1024,
+};
+
 #define ASKED_AFTER_SET "set"
 #define ASKED_AFTER_RESET "reset"
 
@@ -44,21 +49,25 @@ struct readback {
     struct settings_builder from_sql; /* names made by PREPARE, in hexadecimal */
     unsigned long shared_statements;  /* how many of the pooler's own there are */
     const struct settings *asked_for; /* `names`, once the query is written */
+    uint32_t rows_size;
+    bool is_overfull; /* names or rows have been dropped, so the answer is of no use */
 };
 
 static inline bool readback_wanted(const struct readback *readback)
 {
     return readback->all_settings || readback->names.count > 0 || readback->guesses.count > 0 ||
-           readback->pins_asked != 0 || readback->channels_asked;
+           readback->pins_asked != 0 || readback->channels_asked || readback->is_overfull;
 }
 
+/* `after` is ASKED_AFTER_SET or ASKED_AFTER_RESET. */
+void readback_ask_for(struct readback *readback, const char *name, const char *after);
 /* A statement that computes a setting's name usually gets it as an argument. Notes what looks like a custom
  * name in `data`, which is SQL if `quoted` and otherwise bound values. */
 void readback_guess_from(struct readback *readback, struct bytes data, bool quoted);
 /* Appends the text of one Query. `held` is what the server held before the transaction. */
 void readback_write_query(struct readback *readback, const struct settings *held, struct name_hints hints,
                           struct buffer *sql);
-/* Takes the body of each DataRow. Returns false if it is not an answer to that query. */
+/* Takes the body of each DataRow. Returns false if it is not an answer to that query, or one too many. */
 bool readback_add_row(struct readback *readback, struct bytes row);
 /* What the server holds now. `login` is the role that the connection logged in as. */
 const struct settings *readback_settings(struct readback *readback, const struct settings *held,

@@ -76,6 +76,9 @@ bool prepared_fits(const struct prepared_table *table, size_t definition_size);
 /* Takes over the reference. The name must be free. */
 struct prepared *prepared_add(struct prepared_table **table, const char *name,
                               const struct statement *statement);
+/* Sets `parsed_under`, which may count against the table's size. */
+void prepared_keep_settings(struct prepared_table *table, struct prepared *prepared,
+                            const struct settings *settings);
 void prepared_remove(struct prepared_table **table, struct prepared *prepared);
 void prepared_clear(struct prepared_table **table);
 /* The others follow through `hh.next`. */

@@ -29,6 +29,7 @@ struct replies {
     uint32_t capacity; /* a power of two */
     uint32_t head;
     uint32_t count;
+    uint32_t last_syncs;     /* how many of the latest entries are Syncs, or were */
     uint32_t doubtful_syncs; /* sent during a COPY IN that failed, so perhaps ignored and perhaps answered */
     bool skipping;           /* the server discards everything up to a Sync */
     char skipped_in_doubt;   /* the first request taken as skipped behind such a Sync, until that is proven */

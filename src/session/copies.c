@@ -20,9 +20,15 @@ struct copy *copies_find(struct copies *copies, const struct statement *statemen
     return copy;
 }
 
+static size_t text_size_of(const struct copy *copy)
+{
+    return copy->key.statement ? copy->key.statement->text_size : 0;
+}
+
 static void remove_copy(struct copies *copies, struct copy *copy)
 {
     HASH_REMOVE(copies->table, copy);
+    copies->text_size -= text_size_of(copy);
     list_remove(&copy->by_use);
     statement_unref(copy->key.statement);
     free(copy);
@@ -49,6 +55,7 @@ struct copy *copies_add(struct copies *copies, const struct statement *statement
         copy = xcalloc(1, sizeof *copy);
         copy->key = (struct copy_key){statement_ref(statement), context};
         HASH_ADD(hh, copies->table, key, sizeof copy->key, copy);
+        copies->text_size += text_size_of(copy);
         list_append(&copies->by_use, &copy->by_use);
     }
     copy->number = number;
@@ -59,7 +66,7 @@ struct copy *copies_add(struct copies *copies, const struct statement *statement
 void copies_trim(struct copies *copies, size_t count)
 {
     list_each_safe(link, &copies->by_use) {
-        if (copies_count(copies) <= count)
+        if (copies_count(copies) <= count && copies->text_size <= MAX_CLIENT_STATEMENTS_SIZE)
             break;
         copies_doom(copies, CONTAINER_OF(link, struct copy, by_use));
     }

@@ -75,6 +75,21 @@ void name_hints_write_query(struct buffer *sql, uint32_t xmin)
             xmin);
 }
 
+void readback_ask_for(struct readback *readback, const char *name, const char *after)
+{
+    if (readback->is_overfull)
+        return;
+    settings_add_lower_case(&readback->names, name, after);
+    /* A long transaction names the same few again and again. */
+    if (buffer_size(&readback->names.entries) > 2 * (size_t)MAX_SETTINGS_SIZE) {
+        const struct settings *distinct = settings_build(&readback->names);
+        readback->is_overfull = settings_size(distinct) > MAX_SETTINGS_SIZE;
+        if (!readback->is_overfull)
+            settings_add_all(&readback->names, distinct);
+        settings_unref(distinct);
+    }
+}
+
 static bool is_name_character(char c)
 {
     return isalnum((unsigned char)c) || c == '_' || c == '.';
@@ -202,6 +217,11 @@ static void add_setting(struct readback *readback, const char *hex_name, struct 
 
 bool readback_add_row(struct readback *readback, struct bytes row)
 {
+    readback->is_overfull |= row.size > MAX_READ_BACK_SIZE - readback->rows_size;
+    if (readback->is_overfull)
+        return false;
+    readback->rows_size += (uint32_t)row.size;
+
     struct bytes columns[3];
     if (read_row(row, columns, COUNT_OF(columns)) != COUNT_OF(columns) || columns[0].size != 1 ||
         columns[1].data == NULL)

@@ -7,6 +7,11 @@
 #include "util/random.h"
 #include "wire/writer.h"
 
+/* Sets of settings are mostly shared, so only large ones are charged to a statement that keeps them. */
+enum {
+    USUAL_SETTINGS_SIZE = 1024
+};
+
 struct prepared_table {
     struct prepared *names;
     size_t size;
@@ -168,6 +173,15 @@ struct prepared *prepared_add(struct prepared_table **table, const char *name,
     (*table)->size += prepared->size;
     HASH_ADD_KEYPTR(hh, (*table)->names, prepared->name, length, prepared);
     return prepared;
+}
+
+void prepared_keep_settings(struct prepared_table *table, struct prepared *prepared,
+                            const struct settings *settings)
+{
+    size_t size = settings_size(settings) > USUAL_SETTINGS_SIZE ? settings_size(settings) : 0;
+    prepared->parsed_under = settings_ref(settings);
+    prepared->size += (uint32_t)size;
+    table->size += size;
 }
 
 void prepared_remove(struct prepared_table **table, struct prepared *prepared)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "util/alloc.h"
 
@@ -33,6 +34,7 @@ void replies_sent(struct replies *replies, char request, uint8_t purpose, void *
     } else {
         replies->batch_open = !request_ends_with_ready(request);
     }
+    replies->last_syncs = request == 'S' ? MIN(replies->last_syncs, replies->count) + 1 : 0;
     if (replies->count == replies->capacity)
         grow(replies);
     *replies_at(replies, replies->count++) =
@@ -202,11 +204,7 @@ enum reply_match replies_received(struct replies *replies, char reply, struct ow
 
 bool replies_await_copy_data(const struct replies *replies)
 {
-    for (uint32_t i = 1; replies->copying_in && i < replies->count; i++) {
-        if (replies_at(replies, i)->request != 'S')
-            return false;
-    }
-    return replies->copying_in;
+    return replies->copying_in && replies->count <= 1 + replies->last_syncs;
 }
 
 void replies_free(struct replies *replies)

@@ -68,10 +68,22 @@ void subscriptions_lend(struct client *client, struct script *script)
     }
 }
 
+/* Disconnects a client that has no room for another notification. */
+static bool keeps_up(struct client *client)
+{
+    const struct subscriptions *subscriptions = client->subscriptions;
+    size_t held = buffer_size(&subscriptions->pending) + buffer_size(&subscriptions->direct);
+    if (held + buffer_size(&client->stream.out) <= MAX_UNREAD_SIZE)
+        return true;
+    client_fail_with(client, SQLSTATE_LIMIT_EXCEEDED,
+                     "terminating connection because it has too many unread notifications");
+    return false;
+}
+
 /* One that comes after the transaction's end was committed before the client learns that it is listening. */
 bool subscriptions_want_from_server(const struct server *server, const struct message *notification)
 {
-    const struct client *client = server->client;
+    struct client *client = server->client;
     struct subscriptions *subscriptions = client->subscriptions;
     if (server->in_session || (server->pins & PIN_UNKNOWN))
         return true;
@@ -80,6 +92,8 @@ bool subscriptions_want_from_server(const struct server *server, const struct me
         return false;
     if (subscriptions == NULL)
         return true;
+    if (!keeps_up(client))
+        return false;
     struct reader reader = reader_over(message_body(notification));
     reader_u32(&reader);
     put_message(&subscriptions->direct,
@@ -258,13 +272,8 @@ void subscriptions_deliver(struct client *client)
 void subscriptions_notify(struct client *client, struct bytes notification)
 {
     struct buffer *pending = &client->subscriptions->pending;
-    if (take_fence(client, notification))
+    if (take_fence(client, notification) || !keeps_up(client))
         return;
-    if (buffer_size(pending) + buffer_size(&client->stream.out) > MAX_UNREAD_SIZE) {
-        client_fail_with(client, SQLSTATE_LIMIT_EXCEEDED,
-                         "terminating connection because it has too many unread notifications");
-        return;
-    }
     buffer_append_bytes(pending, notification);
     if (client->exchange == NULL && !client->skipping && client_can_be_told(client))
         subscriptions_deliver(client);

@@ -30,11 +30,6 @@ static bool can_afford_thoroughness(const struct client *client)
     return true;
 }
 
-static void note_setting(struct exchange *exchange, const char *name)
-{
-    settings_add_lower_case(&exchange->readback.names, name, ASKED_AFTER_SET);
-}
-
 /* set_config($n, ...) */
 static uint32_t note_bound_name(struct exchange *exchange, struct bytes bind, unsigned number,
                                 uint32_t effects)
@@ -52,7 +47,7 @@ static uint32_t note_bound_name(struct exchange *exchange, struct bytes bind, un
     char *name = xmemdup(value.data, value.size);
     bool custom = setting_is_custom(name);
     if (effects & SQL_SETS_CUSTOM)
-        note_setting(exchange, name);
+        readback_ask_for(&exchange->readback, name, ASKED_AFTER_SET);
     uint32_t more = custom ? 0 : effects & SQL_SETS_CUSTOM ? SQL_SETS_ANY | SQL_SETS_PARSING : 0;
     if (!custom && sql_setting_affects_parsing(name))
         more |= SQL_SETS_PARSING;
@@ -68,7 +63,7 @@ static uint32_t note_details(struct client *client, struct bytes text, struct by
     judge_thoroughly(client, text, &verdict);
     uint32_t effects = verdict.effects;
     for (uint32_t i = 0; i < verdict.setting_count && (effects & SETS_FOR_SESSION); i++)
-        note_setting(client->exchange, verdict.settings[i]);
+        readback_ask_for(&client->exchange->readback, verdict.settings[i], ASKED_AFTER_SET);
     for (uint32_t i = 0; i < verdict.name_parameter_count; i++)
         effects |= note_bound_name(client->exchange, bind, verdict.name_parameters[i], verdict.effects);
     sql_verdict_free(&verdict);
@@ -106,6 +101,7 @@ bool note_statement(struct client *client, struct bytes text, const struct sql_s
     struct exchange *exchange = client->exchange;
     struct judgement judgement = judge(client, text, shape);
     uint32_t expected = judgement.expected;
+    exchange->unanswered_text += text.size;
     if (client->mode == POOL_SESSION)
         return expected & SQL_HAS_COMMANDS;
     if (expected & SQL_TEXT_MATTERS)

@@ -140,6 +140,7 @@ struct exchange {
     bool help_failed;   /* and that failed, so the message fails too */
     const struct error *refusal; /* or it showed that the message has to fail with this */
     bool cancel_sent;            /* to its server */
+    size_t unanswered_text;      /* of statements, read or kept since the server last owed nothing */
 
     /* What has come of it */
     uint32_t effects;  /* what its statements may have done */

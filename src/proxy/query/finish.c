@@ -18,7 +18,7 @@
 #define ALL_PINS (PIN_ADVISORY_LOCK | PIN_TEMP_OBJECT | PIN_HELD_CURSOR | PIN_PREPARED)
 
 enum {
-    MAX_SETTINGS_SIZE = 1024 * 1024
+    MAX_CHANNELS_SIZE = 4 * 1024 * 1024 /* in hexadecimal */
 };
 
 void backend_note_effects(struct backend *backend, uint32_t effects)
@@ -187,6 +187,19 @@ static void adopt(struct server *server, struct readback *readback)
         adopt_settings(server, readback);
 }
 
+static const char *exceeded_limit(const struct client *client)
+{
+    const struct exchange *exchange = client->exchange;
+    size_t unseen_channels = exchange->channels.are_lent ? 0 : settings_size(subscriptions_channels(client));
+    if (exchange->readback.is_overfull)
+        return "session state is too large to follow the client";
+    if (settings_size(client->settings) > MAX_SETTINGS_SIZE)
+        return "session settings take more than 1 MB";
+    if (buffer_size(&exchange->readback.channels.entries) + unseen_channels > MAX_CHANNELS_SIZE)
+        return "the names of the session's channels take more than 2 MB";
+    return NULL;
+}
+
 static void on_read_back(struct server *server)
 {
     static const struct error stranded = {
@@ -195,15 +208,16 @@ static void on_read_back(struct server *server)
         .hint = "Put /* pgcarpool: primary */ in the first statement of that transaction.",
     };
     struct client *client = server->client;
-    if (server->errand_error != NULL) {
+    if (server->errand_error == NULL) {
+        adopt(server, &client->exchange->readback);
+    } else if (!client->exchange->readback.is_overfull) {
         client_log(client, LEVEL_WARNING, "pinned, as its state could not be read: %s",
                    server->errand_error->message);
         set_pins(server, server->pins | PIN_UNKNOWN);
-    } else {
-        adopt(server, &client->exchange->readback);
     }
-    if (settings_size(client->settings) > MAX_SETTINGS_SIZE) {
-        client_fail_with(client, SQLSTATE_LIMIT_EXCEEDED, "session settings take more than 1 MB");
+    const char *excess = exceeded_limit(client);
+    if (excess != NULL) {
+        client_fail_with(client, SQLSTATE_LIMIT_EXCEEDED, excess);
         return;
     }
     if (server->pins != 0 && server_is_replica(server)) {

@@ -14,7 +14,10 @@
 #include "wire/writer.h"
 
 enum {
-    MAX_RETAINED = 256 * 1024
+    MAX_RETAINED = 256 * 1024,
+    /* A server that keeps reading may still hold back its replies, and each costs memory until it comes. */
+    MAX_UNANSWERED_MESSAGES = 1 << 16,
+    MAX_UNANSWERED_TEXT = MAX_STATEMENT_SIZE,
 };
 
 static void end_batch(struct client *client)
@@ -120,6 +123,7 @@ static enum progress forward_message(struct client *client, const struct message
     case 'Q':
         return forward_query(client, message);
     case 'P':
+        client->exchange->unanswered_text += message->bytes.size;
         return prepared_forward_parse(client, message);
     case 'B':
         return prepared_forward_bind(client, message);
@@ -152,12 +156,24 @@ static enum progress fail_message(struct client *client, const struct message *m
     return MOVED_ON;
 }
 
+/* A short message can stand for a long statement, or make the pooler write many of its own. */
+static bool is_too_far_ahead(const struct client *client)
+{
+    const struct server *server = client->server;
+    return server->replies.count >= MAX_UNANSWERED_MESSAGES ||
+           client->exchange->unanswered_text + buffer_size(&server->stream.out) > MAX_UNANSWERED_TEXT;
+}
+
 static bool must_wait(struct client *client)
 {
     struct exchange *exchange = client->exchange;
     struct server *server = client->server;
-    if (server->replies.count == 0)
+    if (server->replies.count == 0) {
         exchange->barrier = false;
+        exchange->unanswered_text = 0;
+    } else if (is_too_far_ahead(client)) {
+        exchange->barrier = true;
+    }
     if ((!exchange->barrier && !exchange->held_back) || replies_await_copy_data(&server->replies))
         return false;
     server_ask_for_replies(server);
@@ -208,6 +224,11 @@ static enum progress forward_next(struct client *client)
     /* Nobody would learn how a further request went. */
     if (client->leaving && exchange->batch.state == BATCH_EMPTY && !server->replies.copying_in)
         return BLOCKED;
+    /* Only a COPY gets this far, and no reply would ever shorten its queue. */
+    if (server->replies.count >= MAX_UNANSWERED_MESSAGES && message.type == 'S') {
+        client_fail_with(client, SQLSTATE_LIMIT_EXCEEDED, "too many Sync messages during COPY");
+        return BLOCKED;
+    }
     if (exchange->refusal != NULL)
         return forward_refusal(client, exchange->refusal);
     if (exchange->help_failed)

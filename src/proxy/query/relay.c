@@ -18,9 +18,15 @@
 #include "statements/prepared.h"
 #include "upkeep/errand.h"
 
-/* Longer messages for a client pass through unread. */
 enum {
-    MAX_INSPECTED_SIZE = 1024 * 1024
+    MAX_INSPECTED_SIZE = 1024 * 1024, /* longer messages for a client pass through unread */
+    MAX_OWN_REPLY_SIZE = MAX_READ_BACK_SIZE,
+    MAX_REPORTED_SIZE = 2 * MAX_SETTINGS_SIZE,
+};
+
+const struct error too_many_parameters = {
+    .code = SQLSTATE_LIMIT_EXCEEDED,
+    .message = "the server reports too many parameters",
 };
 
 static const struct purpose_rules rules[PURPOSES] = {
@@ -80,6 +86,14 @@ static void fail_out_of_step(struct server *server, const char *message)
     server_fail(server, &(struct error){.code = SQLSTATE_PROTOCOL_VIOLATION, .message = message});
 }
 
+static bool has_reported_too_much(const struct backend *backend)
+{
+    size_t count = 0;
+    for (struct setting each = {0}; settings_next(backend->reported, &each);)
+        count++;
+    return count > MAX_REPORTED_PARAMETERS || settings_size(backend->reported) > MAX_REPORTED_SIZE;
+}
+
 void relay_note_parameter(struct server *server, struct bytes body)
 {
     struct reader reader = reader_over(body);
@@ -90,6 +104,8 @@ void relay_note_parameter(struct server *server, struct bytes body)
         roles_note(server, value);
     else
         settings_replace(&server->backend.reported, settings_with(server->backend.reported, name, value));
+    if (has_reported_too_much(&server->backend))
+        server_fail(server, &too_many_parameters);
 }
 
 /* The client learns of changes with its ReadyForQuery, as it would from PostgreSQL, because those that
@@ -252,6 +268,11 @@ static size_t take_some(struct server *server, struct bytes input)
         !commands_hide_rows(server))
         return pass_rows(server, input);
     bool may_stream = message.size > MAX_INSPECTED_SIZE && (rule->visibility == SHOWN || rule->reply == NULL);
+    if (!may_stream && message.size > MAX_OWN_REPLY_SIZE) {
+        server_fail(server, &(struct error){.code = SQLSTATE_LIMIT_EXCEEDED,
+                                            .message = "a reply to the pooler's own query exceeds 32 MB"});
+        return 0;
+    }
     if (!message_complete(&message) && !may_stream)
         return 0;
     take_message(server, &message);

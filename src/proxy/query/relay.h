@@ -95,5 +95,11 @@ bool relay_shows_next(const struct server *server);
 bool relay_message_valid(struct server *server, const struct message *message);
 bool relay_is_fatal(struct server *server, const struct message *message);
 void relay_note_parameter(struct server *server, struct bytes body);
+
+enum {
+    MAX_REPORTED_PARAMETERS = 256
+};
+extern const struct error too_many_parameters;
+
 /* Ends every entry as skipped. */
 void relay_drop_all(struct server *server);

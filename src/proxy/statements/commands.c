@@ -9,10 +9,30 @@
 #include "routing/rejections.h"
 #include "wire/writer.h"
 
+enum {
+    MAX_BOUND_PORTALS = 1000,
+    MAX_RESTORED_SIZE = 1024 * 1024, /* of the startup values, times the resets in one text */
+    /* Having read this much for one text, the pooler no longer looks at what an EXECUTE runs. */
+    MAX_EXECUTED_TEXT = MAX_CLIENT_STATEMENTS_SIZE,
+};
+
+static const struct error too_many_resets = {
+    .code = SQLSTATE_LIMIT_EXCEEDED,
+    .message = "too many RESET commands in one query",
+    .detail = "The session's startup values have to be set again behind each.",
+    .hint = "Send them as separate queries.",
+};
+
+static const struct error too_many_portals = {
+    .code = SQLSTATE_LIMIT_EXCEEDED,
+    .message = "too many portals of PREPARE, EXECUTE, DEALLOCATE or RESET are waiting to be run",
+};
+
 static struct commands *commands_new(const struct client *client, struct bytes text)
 {
     struct commands *commands = xcalloc(1, sizeof *commands);
     commands->text = xmemdup(text.data, text.size);
+    commands->text_size = text.size;
     judge_thoroughly(client, text, &commands->verdict);
     return commands;
 }
@@ -69,6 +89,14 @@ static bool has_room_for_prepares(const struct client *client, const struct sql_
     return size == 0 || prepared_fits(client->prepared, size);
 }
 
+static bool has_room_for_restores(const struct client *client, const struct sql_verdict *verdict)
+{
+    size_t count = 0;
+    each_command(command, verdict)
+        count += resets(command);
+    return count <= 1 || count * reset_defaults_size(client) <= MAX_RESTORED_SIZE;
+}
+
 /* The rule may be younger than the statement. */
 static const struct config_rule *rule_against_executed(const struct client *client,
                                                        const struct sql_verdict *verdict)
@@ -88,6 +116,10 @@ static const struct config_rule *rule_against_executed(const struct client *clie
 static bool names_are_ready(struct client *client, const struct sql_verdict *verdict, bool is_query)
 {
     struct server *server = client->server;
+    if (!has_room_for_restores(client, verdict)) {
+        forward_refusal(client, &too_many_resets);
+        return false;
+    }
     /* An aborted transaction refuses them before it looks at any name. */
     bool refused = client->exchange->aborted && server->replies.count == 0 &&
                    !(verdict->effects & SQL_CONTROLS_TRANSACTION);
@@ -163,6 +195,11 @@ static void note_executed(struct client *client, struct bytes text, struct bytes
 static void note_execute(struct client *client, const struct commands *commands,
                          const struct sql_command *execute)
 {
+    client->exchange->unanswered_text += (size_t)(execute - commands->verdict.commands);
+    if (client->exchange->unanswered_text > MAX_EXECUTED_TEXT) {
+        note_unknown(client);
+        return;
+    }
     const char *name = execute->name ? execute->name : "";
     struct bytes arguments = {commands->text + execute->start, execute->end - execute->start};
     for (const struct sql_command *earlier = execute; earlier-- != commands->verdict.commands;) {
@@ -218,12 +255,27 @@ static struct commands **find_portal(struct exchange *exchange, const char *port
     return link;
 }
 
-void commands_bind(struct client *client, const char *portal, struct bytes text)
+static bool has_room_for_portal(const struct exchange *exchange)
 {
+    size_t count = 0, size = 0;
+    for (const struct commands *each = exchange->statements.bound_commands; each != NULL; each = each->next) {
+        count++;
+        size += each->text_size;
+    }
+    return count < MAX_BOUND_PORTALS && size < MAX_STATEMENT_SIZE;
+}
+
+bool commands_bind(struct client *client, const char *portal, struct bytes text)
+{
+    if (!has_room_for_portal(client->exchange)) {
+        forward_refusal(client, &too_many_portals);
+        return false;
+    }
     struct commands *commands = commands_new(client, text);
     commands->portal = xmemdup(portal, strnlen(portal, SQL_NAME_SIZE - 1));
     commands->next = client->exchange->statements.bound_commands;
     client->exchange->statements.bound_commands = commands;
+    return true;
 }
 
 void commands_unbind(struct exchange *exchange, const char *portal)

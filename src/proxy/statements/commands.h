@@ -11,7 +11,8 @@ bool commands_may_matter(const struct client *client);
 bool commands_allow(struct client *client, struct bytes text, const struct sql_shape *shape);
 
 enum progress commands_forward_query(struct client *client, const struct message *message, struct bytes text);
-void commands_bind(struct client *client, const char *portal, struct bytes text);
+/* Returns false if the Bind has been refused. */
+bool commands_bind(struct client *client, const char *portal, struct bytes text);
 void commands_unbind(struct exchange *exchange, const char *portal);
 void commands_unbind_all(struct exchange *exchange);
 enum progress commands_forward_execute(struct client *client, const struct message *message);

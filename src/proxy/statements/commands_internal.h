@@ -13,6 +13,7 @@ struct commands {
     struct commands *next; /* among the exchange's bound portals */
     char *portal;
     char *text;
+    size_t text_size;
     struct sql_verdict verdict;
     struct insertion *insertions; /* one for each command; NULL for a portal */
     uint32_t completed;           /* of the client's statements */
@@ -38,6 +39,8 @@ static inline bool stands_alone(const struct sql_command *command)
 
 /* commands_reset.c */
 
+/* Of the values that may have to be set again behind each reset. */
+size_t reset_defaults_size(const struct client *client);
 /* Has what the reset may change read back. */
 void reset_note(struct client *client, const struct sql_command *command);
 /* Sets the client's startup values again, by statements behind the reset's own message. */

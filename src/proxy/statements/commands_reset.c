@@ -11,7 +11,7 @@
 static void ask_after_reset(struct client *client, const char *name)
 {
     bool restored = settings_get(client->startup, name) != NULL;
-    settings_add(&client->exchange->readback.names, name, restored ? ASKED_AFTER_SET : ASKED_AFTER_RESET);
+    readback_ask_for(&client->exchange->readback, name, restored ? ASKED_AFTER_SET : ASKED_AFTER_RESET);
 }
 
 void reset_note(struct client *client, const struct sql_command *command)
@@ -31,8 +31,14 @@ void reset_note(struct client *client, const struct sql_command *command)
     exchange->effects |= SQL_SETS_ANY;
 }
 
+size_t reset_defaults_size(const struct client *client)
+{
+    return settings_size(client->startup) + settings_size(client->server->backend.baseline);
+}
+
 static void restore(struct client *client, const struct sql_command *command, struct script *script)
 {
+    client->exchange->unanswered_text += reset_defaults_size(client);
     const struct settings *startup = settings_without_backend_options(client->startup);
     const struct settings *defaults = settings_merge(client->server->backend.baseline, startup);
     script_restore_defaults(script, defaults, command->name, command->local);

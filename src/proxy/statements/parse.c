@@ -46,7 +46,7 @@ static bool has_unread_settings(const struct client *client)
 void prepared_note_meaning(const struct client *client, struct prepared *prepared)
 {
     prepared->meaning_known = !changes_parsing(client) && !has_unread_settings(client);
-    prepared->parsed_under = settings_ref(client->settings);
+    prepared_keep_settings(client->prepared, prepared, client->settings);
 }
 
 /* Copies are shared by clients that agree in the settings at their Parse, and in those that they have now,

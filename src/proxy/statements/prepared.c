@@ -314,9 +314,9 @@ enum progress prepared_forward_bind(struct client *client, const struct message 
         note_unknown(client);
     } else if (!target.is_stand_in &&
                note_statement(client, statement_text(statement), &statement->shape, reader.left)) {
-        if (!commands_allow(client, statement_text(statement), &statement->shape))
+        if (!commands_allow(client, statement_text(statement), &statement->shape) ||
+            !commands_bind(client, portal, statement_text(statement)))
             return MOVED_ON;
-        commands_bind(client, portal, statement_text(statement));
     }
     client->lane->stats.of[STAT_BINDS] += target.prepared != NULL;
     return forward_to(client, message, name, &target);
