@@ -80,3 +80,6 @@ if cmocka.found()
   endforeach
   subdir('test/simulation')
 endif
+if cmocka.found() or get_option('fuzzers')
+  subdir('test/fuzz')
+endif

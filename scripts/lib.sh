@@ -65,3 +65,13 @@ quietly() {
         return 1
     fi
 }
+
+# The sanitizers of GCC 12 and clang 14 crash under the wider address randomisation of recent kernels. Containers
+# may forbid turning it off.
+without_randomisation() {
+    if setarch -R true 2>/dev/null; then
+        setarch -R "$@"
+    else
+        "$@"
+    fi
+}

@@ -12,6 +12,13 @@ enum {
     MAX_SPARE_BLOCKS = 512,
 };
 
+/* AddressSanitizer could not tell that a spare block has been freed. */
+#if defined(__SANITIZE_ADDRESS__) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+#define REUSES_BLOCKS false
+#else
+#define REUSES_BLOCKS true
+#endif
+
 static _Thread_local char *spare_blocks[MAX_SPARE_BLOCKS];
 static _Thread_local unsigned spare_count;
 
@@ -75,7 +82,7 @@ void buffer_free(struct buffer *buffer)
 {
     if (buffer->has_secret && buffer->data != NULL)
         explicit_bzero(buffer->data, buffer->capacity);
-    if (buffer->capacity == BLOCK_SIZE && spare_count < MAX_SPARE_BLOCKS)
+    if (buffer->capacity == BLOCK_SIZE && spare_count < MAX_SPARE_BLOCKS && REUSES_BLOCKS)
         spare_blocks[spare_count++] = buffer->data;
     else
         free(buffer->data);

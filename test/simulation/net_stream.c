@@ -157,13 +157,17 @@ void listeners_start(listener_callback *on_connection)
     accept_connection = on_connection;
 }
 
-struct socket *listener_connect(void)
+struct socket *listener_connect_from(const struct address *address)
 {
-    static const struct address loopback = {.ip = {127, 0, 0, 1}, .family = AF_INET};
     struct socket *socket = socket_pair();
     worker_index = (unsigned)between(0, worker_count - 1);
-    accept_connection(socket_descriptor(socket->peer), &loopback, &loopback);
+    accept_connection(socket_descriptor(socket->peer), address, address);
     return socket;
+}
+
+struct socket *listener_connect(void)
+{
+    return listener_connect_from(&(struct address){.ip = {127, 0, 0, 1}, .family = AF_INET});
 }
 
 struct lookup *lookup_start(const char *host, int port, lookup_callback *callback, void *context)

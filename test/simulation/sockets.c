@@ -39,12 +39,23 @@ struct socket *socket_of(int fd)
     return &sockets[fd - FIRST_DESCRIPTOR];
 }
 
+bool socket_is_simulated(int fd)
+{
+    return fd >= FIRST_DESCRIPTOR;
+}
+
 unsigned sockets_open(void)
 {
     unsigned count = 0;
     for (unsigned i = 0; i < socket_count; i++)
         count += sockets[i].descriptors;
     return count;
+}
+
+void sockets_start_over(void)
+{
+    require(sockets_open() == 0, "%u sockets are still open", sockets_open());
+    socket_count = 0;
 }
 
 static void wake_owner(struct socket *socket)
@@ -109,7 +120,7 @@ bool socket_at_end(const struct socket *socket)
 
 void socket_close(struct socket *socket, struct buffer *last)
 {
-    if (last != NULL)
+    if (last != NULL && !socket_peer_closed(socket))
         move_bytes(&socket->peer->inbox, last, SIZE_MAX);
     if (--socket->descriptors == 0) {
         buffer_free(&socket->inbox);

@@ -21,7 +21,10 @@ void sockets_configure(size_t capacity, uint64_t latency);
 struct socket *socket_pair(void);
 int socket_descriptor(const struct socket *socket);
 struct socket *socket_of(int fd);
+bool socket_is_simulated(int fd);
 unsigned sockets_open(void);
+/* All must be closed. Their places are then used again. */
+void sockets_start_over(void);
 
 /* Makes a change ring the alarm. */
 void socket_wakes(struct socket *socket, struct alarm *alarm);

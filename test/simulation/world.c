@@ -107,7 +107,7 @@ void world_fail(const char *format, ...)
     va_start(args, format);
     print_line("VIOLATION: ", format, args);
     va_end(args);
-    _Exit(EXIT_FAILURE);
+    abort();
 }
 
 bool log_enabled(enum log_level level)

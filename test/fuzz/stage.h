@@ -1,0 +1,12 @@
+/* The pooler that scripts are played against. */
+#pragma once
+
+#include "fuzz.h"
+
+/* With `has_console`, the users admin and stats may use it. */
+void stage_open(bool has_console);
+/* Everybody has hung up. Checks that nothing is left. */
+void stage_close(void);
+/* Checks what the pooler says, unless a script has itself named the password. */
+void stage_hear(struct bytes said);
+void stage_note_script(struct bytes sent);
