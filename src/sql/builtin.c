@@ -288,7 +288,7 @@ bool sql_setting_affects_parsing(const char *name)
         "xmloption",
     };
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(name, names[i]) == 0)
+        if (strcasecmp(name, names[i]) == 0)
             return true;
     return false;
 }
