@@ -73,7 +73,7 @@ void server_take_input(struct server *server);
 void server_close(struct server *server, const char *reason);
 /* Likewise, and gives the client this error. */
 void server_fail(struct server *server, const struct error *error);
-/* Likewise, where it was the server that ended the connection. */
+/* Likewise, where the server has ended the connection or broken the protocol. */
 void server_lost(struct server *server, const struct error *error);
 void server_move(struct server *server);
 /* Frees a closed server if nothing holds it any longer. */

@@ -83,7 +83,7 @@ bool relay_shows_next(const struct server *server)
 
 static void fail_out_of_step(struct server *server, const char *message)
 {
-    server_fail(server, &(struct error){.code = SQLSTATE_PROTOCOL_VIOLATION, .message = message});
+    server_lost(server, &(struct error){.code = SQLSTATE_PROTOCOL_VIOLATION, .message = message});
 }
 
 static bool has_reported_too_much(const struct backend *backend)
@@ -155,7 +155,7 @@ static bool take_reply(struct server *server, const struct owed *entry, const st
     if (rule->reply != NULL && rule->reply(server, entry, message))
         return false;
     if (message->type == 'G' && !shown)
-        server_close(server, "unexpected COPY from server");
+        fail_out_of_step(server, "unexpected COPY from server");
     return shown;
 }
 

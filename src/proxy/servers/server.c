@@ -184,6 +184,11 @@ void server_fail(struct server *server, const struct error *error)
 
 void server_lost(struct server *server, const struct error *error)
 {
+    /* As during connect_query. Unless that counts as a failed login, the pool tries again without a pause. */
+    if (server->state == SERVER_READY && server->login != NULL) {
+        server_login_fail(server, NULL, error);
+        return;
+    }
     roles_doubt(server_pool(server));
     if (!server_is_replica(server))
         writes_note_upheaval(server_pool(server)->key.database);
