@@ -224,6 +224,21 @@ def test_a_shutdown_right_behind_the_last_reply_costs_the_client_nothing(start_p
     assert client.works()
 
 
+def test_timeouts_run_while_a_read_waits_for_word_of_its_host(start_router, start_cluster):
+    cluster = start_cluster(replicas=0, relayed=True)
+    router = start_router(cluster, {"monitor_timeout": 600, "query_wait_timeout": 0})
+    client = router.connect()
+    wait_until(lambda: client.query(sleep_on("no node")) and
+               router.admin(f"EXPLAIN {router.dbname} {sleep_on(PRIMARY)}").records[0]["verdict"] == "read")
+    client.send(query(sleep_on(PRIMARY)))
+    cluster.database.await_sleeper()
+    cluster.primary.black_hole()
+    cluster.primary.relay.cut()
+    router.reload(query_wait_timeout=0.1)
+    error = client.fatal()
+    assert (error.sqlstate, error.message) == ("08006", "query_wait_timeout")
+
+
 def test_terminating_a_backend_on_the_primary_ends_its_client(start_router, cluster):
     client = start_router(cluster).connect()
     client.send(query(sleep_on(PRIMARY)))

@@ -179,6 +179,18 @@ def test_a_statement_that_waits_for_its_replica_can_be_canceled(start_router, cl
     assert reader.query("ROLLBACK TO p", READ).rows == [("node1", "1")]
 
 
+@pytest.mark.parametrize("timeout, sqlstate", [("query_timeout", "57014"), ("query_wait_timeout", "40001")])
+def test_timeouts_run_while_a_read_waits_for_a_replica(start_router, cluster, timeout, sqlstate):
+    router = start_router()
+    writer, reader = readers(router, 2)
+    begin_on_replica(reader)
+    reader.query("SAVEPOINT p")
+    cluster.replica.pause_replay()
+    writer.query(BUMP)
+    router.reload(**{timeout: 0.1})
+    assert reader.exchange(query(READ), until="E").sqlstates == [sqlstate]
+
+
 def test_a_rule_can_ask_for_more_than_its_database(start_router, cluster):
     router = start_router(read_consistency="eventual")
     router.reload(rules={"own": {"hint": "own", "read_consistency": "client"}})

@@ -61,6 +61,16 @@ static bool timeout_disconnects(const struct pool *pool)
                                                    : pool->limits.max_wait_queue == 0;
 }
 
+static const char *reason_for_wait(const struct client *client)
+{
+    if (client->exchange->retry.loss != NULL)
+        return "Its server connection was lost, and the host does not answer.";
+    if (client->state == CLIENT_ROUTING)
+        return "No replica caught up in time.";
+    return client->lane->pool->has_no_host ? "The cluster has no primary."
+                                           : "No server connection became free in time.";
+}
+
 bool overload_time_out(struct client *client, uint64_t now)
 {
     struct pool *pool = client->lane->pool;
@@ -69,17 +79,17 @@ bool overload_time_out(struct client *client, uint64_t now)
     if (!waited_out && !clock_expired(now, since, pool->limits.query_timeout))
         return false;
     struct error *failure = pool_failure(pool);
+    const struct exchange *exchange = client->exchange;
+    bool is_in_doubt = exchange->retry.may_have_run && !sql_is_read(exchange->request.expected);
     struct error error = {
-        .code = failure || pool->has_no_host ? SQLSTATE_CONNECTION_FAILURE
-                : waited_out                 ? SQLSTATE_TOO_MANY_CONNECTIONS
-                                             : SQLSTATE_QUERY_CANCELED,
+        .code = failure || pool->has_no_host || exchange->retry.loss ? SQLSTATE_CONNECTION_FAILURE
+                : waited_out                                         ? SQLSTATE_TOO_MANY_CONNECTIONS
+                                                                     : SQLSTATE_QUERY_CANCELED,
         .message = waited_out ? "query_wait_timeout" : "query_timeout",
-        .detail = failure             ? failure->message
-                  : pool->has_no_host ? "The cluster has no primary."
-                                      : "No server connection became free in time.",
-        .hint = RETRY_HINT,
+        .detail = failure ? failure->message : reason_for_wait(client),
+        .hint = is_in_doubt ? NULL : RETRY_HINT,
     };
-    bool disconnects = !waited_out || client->login != NULL || timeout_disconnects(pool);
+    bool disconnects = !waited_out || is_in_doubt || client->login != NULL || timeout_disconnects(pool);
     if (disconnects || awaits_answer(client)) {
         meter_timeout(client->lane, waited_out ? TIMEOUT_QUERY_WAIT : TIMEOUT_QUERY);
         holders_report(pool, error.message);

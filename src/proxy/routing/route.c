@@ -10,6 +10,7 @@
 #include "query/idle.h"
 #include "query/judge.h"
 #include "query/link.h"
+#include "query/overload.h"
 #include "query/request.h"
 #include "rejections.h"
 #include "retry.h"
@@ -274,7 +275,8 @@ enum freshness route_await_freshness(struct client *client, bool may_move)
     const struct database *database = pool->key.database;
     if (route->deadline == 0) {
         set_needed_freshness(client);
-        begin_waiting(client, may_move ? patience_with_replicas(client) : CATCH_UP_PATIENCE);
+        uint64_t patience = may_move ? patience_with_replicas(client) : CATCH_UP_PATIENCE;
+        begin_waiting(client, pool->wait_timeout ? MIN(patience, pool->wait_timeout) : patience);
     }
     const struct host *host = pool->host;
     bool is_fresh = host != NULL && (host->fresh_as_of >= route->fresh_as_of || host->role == HOST_PRIMARY);
@@ -336,6 +338,15 @@ __attribute__((constructor)) static void prepare_rooms(void)
         list_init(&room->routes);
         task_init(&room->wake, on_wake);
         alarm_init(&room->alarm, on_alarm);
+    }
+}
+
+void route_sweep(uint64_t now)
+{
+    list_each_safe(link, &rooms[worker_index].routes) {
+        struct client *client = CONTAINER_OF(link, struct exchange, route.link)->client;
+        if (client->state == CLIENT_ROUTING && client->exchange->caching.awaited == NULL)
+            overload_time_out(client, now);
     }
 }
 

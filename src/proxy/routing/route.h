@@ -57,6 +57,8 @@ enum freshness route_await_freshness(struct client *client, bool may_move);
 void route_await_verdict(struct client *client);
 /* It waits for a fetch of the cache's, and then caching_resume decides. */
 void route_wait_until(struct client *client, uint64_t deadline);
+/* Enforces the timeouts of those that wait, with no server, for a replica or a verdict. */
+void route_sweep(uint64_t now);
 /* From any thread: replicas have caught up, or a verdict or a fetch is in. */
 void route_wake_all(void);
 

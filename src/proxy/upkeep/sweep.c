@@ -95,7 +95,7 @@ static void sweep_transaction(struct server *server, uint64_t now)
     const struct pool_limits *limits = &server_pool(server)->limits;
     bool running = exchange->query_started_at != 0;
     uint64_t idle_since = exchange->ready_at > server->assigned_at ? exchange->ready_at : server->assigned_at;
-    if (running && server->replies.count > 0 &&
+    if (running && (server->replies.count > 0 || client_awaits_replica(client)) &&
         clock_expired(now,
                       client->request_at > exchange->query_started_at ? client->request_at
                                                                       : exchange->query_started_at,
@@ -217,6 +217,7 @@ static void begin_round(uint64_t now)
     logins_sweep(now);
     passthrough_serve_queue();
     sweep_queues(now);
+    route_sweep(now);
     if (worker_index == 0)
         hubs_sweep(now);
     if (worker_index == 0 && writes_are_tracked)
