@@ -210,6 +210,33 @@ def test_a_transaction_goes_on_when_its_replica_is_promoted(start_router, cluste
     assert reader.query("SELECT n FROM memo").column == ["1"]
 
 
+def test_a_write_that_a_rule_sends_to_a_promoted_replica_is_read_by_all(start_router, start_cluster):
+    cluster = start_cluster(replicas=2)
+    heir, other = cluster.replicas
+    rules = {"off": {"hint": "off", "route": heir.address, "read_consistency": "eventual"}}
+    router = start_router(cluster, {"rules": rules, "monitor_interval": 0.05}, read_routing="replicas")
+    writer, reader = router.clients(2)
+    read = f"SELECT {NODE}, count(*) FROM memo"
+    offload(reader, read)
+    offload(writer, "/* pgcarpool: off */ " + read)
+    router.reload(monitor_interval=600, monitor_timeout=1200, max_replica_lag=0)
+    heir.promote()
+    keeper = cluster.on(heir).connect()
+    keeper.query("BEGIN", "LOCK memo IN SHARE MODE")
+    writer.send(query("/* pgcarpool: off */ INSERT INTO memo VALUES (1)"))
+    wait_until(lambda: cluster.on(heir).backends("wait_event_type = 'Lock'") or writer.has_input())
+    cluster.primary.stop(signal.SIGQUIT)
+    other.follow(heir)
+    other.catch_up_with(heir)
+    router.reload(monitor_interval=0.05)
+    await_roles(router, "down", "primary", "replica")
+    offload(reader, read, primary=heir.name)
+    other.pause_replay()
+    keeper.query("COMMIT")
+    writer.read_until().check()
+    assert reader.query(read).rows == [(heir.name, "1")]
+
+
 def test_a_shutdown_right_behind_the_last_reply_costs_the_client_nothing(start_pooler, relay):
     client = start_pooler(entry=relay.entry).connect()
     fatal = bytes(message("E", b"SFATAL\0VFATAL\0C57P01\0Mterminating connection\0\0"))

@@ -54,9 +54,10 @@ static bool may_have_written(const struct client *client)
            (client->exchange->effects & SQL_WRITES);
 }
 
+/* On a replica too, as it may just have been promoted. */
 void route_note_commit(const struct server *server)
 {
-    if (registry.has_clusters && !server_is_replica(server) && may_have_written(server->client))
+    if (registry.has_clusters && may_have_written(server->client))
         route_note_write(server_pool(server)->key.database);
 }
 
