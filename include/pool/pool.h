@@ -278,5 +278,7 @@ void pool_forget_failure(struct pool *pool);
 void pool_login_failed(struct pool *pool, const struct error *error, uint64_t now);
 /* Lets the next attempt start at once, as what made it fail may have changed. From any thread. */
 void pool_retry_now(struct pool *pool);
+/* For a change in the credentials, which its branches share. */
+void pool_retry_with_branches(struct pool *home);
 /* A copy of why logins fail, which the caller frees, or NULL. */
 struct error *pool_failure(struct pool *pool);

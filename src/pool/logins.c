@@ -12,16 +12,17 @@ void pool_learn_secret(struct pool *pool, const struct learnt_secret *secret)
     pool = pool->home;
     pthread_mutex_lock(&pool->lock);
     char *known = pool->secret.text;
+    bool changed = false;
     if (secret->at >= pool->secret.at) {
-        bool changed = known == NULL || strcmp(known, secret->text) != 0;
+        changed = known == NULL || strcmp(known, secret->text) != 0;
         pool->secret = *secret;
         pool->secret.text = changed ? xstrdup(secret->text) : known;
-        if (changed) {
+        if (changed)
             free_secret(known);
-            pool->failure.retry_at = 0;
-        }
     }
     pthread_mutex_unlock(&pool->lock);
+    if (changed)
+        pool_retry_with_branches(pool);
 }
 
 struct learnt_secret pool_secret(struct pool *pool)
@@ -103,6 +104,14 @@ void pool_retry_now(struct pool *pool)
     pool->failure.retry_at = pool->avoided_until = 0;
     pool->ask_again_at = 0;
     pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_retry_with_branches(struct pool *home)
+{
+    for (struct pool *pool = home; pool != NULL; pool = pool->next_branch) {
+        pool->shunned_until = 0;
+        pool_retry_now(pool);
+    }
 }
 
 struct error *pool_failure(struct pool *pool)

@@ -12,7 +12,7 @@ from harness.passwords import scram_secret
 from harness.pooler import ADMIN, WATCHER
 from harness.postgres import stored_secret
 from harness.system import CHECKOUT
-from harness.waiting import in_parallel
+from harness.waiting import in_parallel, wait_until
 
 DOORKEEPER = "doorkeeper"
 FROM_TABLE = "SELECT name, secret FROM accounts WHERE name = $1"
@@ -416,6 +416,21 @@ def test_changed_password_takes_effect_at_once_and_breaks_nobody(start_strict, s
     assert_wrong_password(pooler.refusal(), USER)
     pooler.reconnect()
     assert old.works() and new.works()
+
+
+def test_new_password_works_at_once_in_a_rules_pool(start_strict, strict_db):
+    pooler = start_strict(rules={"apart": {"hint": "apart", "pool": "apart"}}, server_login_retry=600)
+    request = wire.query("/* pgcarpool: apart */ SELECT 1")
+    stale = pooler.clients(20)
+    strict_db.server.admin.query(f"ALTER ROLE {USER} PASSWORD 'second'")
+
+    def attempts():
+        stale.pop().exchange(request, until="E")
+        return pooler.log.count("server login failed")
+
+    # Each failure doubles the pause.
+    wait_until(lambda: not stale or attempts() >= 3)
+    assert pooler.connect(password="second").exchange(request).value == "1"
 
 
 def test_new_password_works_when_no_backend_is_left(start_strict, strict_db):

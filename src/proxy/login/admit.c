@@ -151,8 +151,10 @@ static void admit_to_pool(struct client *client)
     client->mode = client->replication != REPLICATION_NONE ? POOL_SESSION : (uint8_t)pool->limits.pool_mode;
     client->settings = settings_ref(client->startup);
     client->has_backend_options = has_backend_options(client->startup);
+    if (login->revealed_keys)
+        pool_retry_with_branches(pool);
     /* Physical replication needs no database, so what makes the pool's logins fail may not concern it. */
-    if (login->revealed_keys || client->replication == REPLICATION_PHYSICAL)
+    if (client->replication == REPLICATION_PHYSICAL)
         pool_retry_now(pool);
 
     if (configured()->auth_type == AUTH_ANY && pool->key.database->entry->user == NULL) {
