@@ -30,7 +30,7 @@ struct database {
 
     struct list pools; /* these under the registry's lock */
     int clients;
-    int guests; /* logins that are using its pools to be authenticated */
+    int guests; /* logins that are using its pools to be authenticated, and stand-ins */
     int servers;
     uint64_t last_used;
     bool provisional; /* made from the fallback for guests, none of whom has been admitted */
@@ -44,6 +44,7 @@ struct user {
     char *name;
     struct list pools; /* these under the registry's lock */
     int clients;       /* that logged in under this name */
+    int stand_ins;     /* for those */
     int servers;
     uint64_t client_idle_timeout; /* halted */
 };
@@ -109,6 +110,8 @@ struct pool *registry_admit_guest(const char *name, const char *user, bool on_de
  * or NULL if there is no such database. */
 struct pool *registry_hold_pool(const char *name, const char *user);
 struct user *registry_readmit(struct pool *pool, const char *login_name);
+/* A client of the pooler's own making, which works for one that is admitted and counts against no limit. */
+void registry_count_stand_in(struct pool *pool, struct user *login, int change);
 /* The limit that one more console client would exceed, or NULL. */
 const char *registry_console_is_full(const char *login_name, int others, int others_by_that_name);
 /* `login` is NULL for a guest. */

@@ -65,6 +65,7 @@ struct client {
     bool long_key : 1;            /* it speaks protocol 3.2 */
     bool stays : 1;               /* the new process has declined it */
     bool counted : 1;             /* against max_client_conn */
+    bool is_stand_in : 1;         /* it refreshes a cached result, and has no socket */
     bool skipping : 1;            /* the pooler has failed its request, so all up to a Sync is dropped */
     bool leaving : 1;             /* it will send nothing more */
     bool said_goodbye : 1;        /* by Terminate */

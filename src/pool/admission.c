@@ -99,6 +99,14 @@ struct user *registry_readmit(struct pool *pool, const char *login_name)
     return login;
 }
 
+void registry_count_stand_in(struct pool *pool, struct user *login, int change)
+{
+    pthread_mutex_lock(&registry.lock);
+    count_client(pool->home, NULL, change);
+    login->stand_ins += change;
+    pthread_mutex_unlock(&registry.lock);
+}
+
 void registry_dismiss(struct pool *pool, struct user *login)
 {
     pthread_mutex_lock(&registry.lock);

@@ -110,7 +110,7 @@ void registry_collect(uint64_t now)
     }
     struct user *user, *next_user;
     HASH_ITER(hh, registry.users, user, next_user) {
-        if (user->clients == 0 && list_empty(&user->pools))
+        if (user->clients + user->stand_ins == 0 && list_empty(&user->pools))
             collect_user(user);
     }
 }

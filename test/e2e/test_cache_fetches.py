@@ -132,7 +132,7 @@ def test_a_fetch_that_a_write_overtook_is_neither_joined_nor_kept(herd, db, turn
 
 @pytest.mark.parametrize("prepared", [False, True])
 def test_stale_while_revalidate(db, turnstile, start_pooler, prepared):
-    pooler = start_pooler(default_pool_size=3)
+    pooler = start_pooler(default_pool_size=3, max_db_client_connections=2, max_user_client_connections=2)
     client = pooler.connect(options="-c app.factor=10")
     sql = ("/* pgcarpool: cache ttl=1ms swr=1h */ "
            "SELECT n * current_setting('app.factor')::int FROM memo, turnstile")
@@ -147,6 +147,7 @@ def test_stale_while_revalidate(db, turnstile, start_pooler, prepared):
     wait_until(lambda: read() == "10" and db.backends("wait_event_type = 'Lock'"))
     assert [read() for _ in range(20)] == ["10"] * 20
     turnstile.await_arrivals(1)
+    assert pooler.serves()  # the refresh is no second client
     misses = figure(pooler, "misses")
     turnstile.open()
     wait_for_value(read, "20")

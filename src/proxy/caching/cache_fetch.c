@@ -137,7 +137,9 @@ void fetch_in_background(const struct client *model, struct cache_result *fetch)
     }
     struct client *client = client_adopt(fd);
     copy_session(client, model);
-    client->user = registry_readmit(client_home(model), model->user->name);
+    client->user = model->user;
+    client->is_stand_in = true;
+    registry_count_stand_in(client_home(model), client->user, 1);
     client->lane = pool_lane(client_home(model));
     client->stays = true;
     client->state = CLIENT_IDLE;

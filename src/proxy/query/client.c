@@ -124,7 +124,9 @@ static void disconnect(struct client *client, const char *refusal)
         link_abandon(client->server, refusal);
     exchange_end(client);
     subscriptions_drop(client);
-    if (client->lane != NULL)
+    if (client->is_stand_in)
+        registry_count_stand_in(client->lane->pool, client->user, -1);
+    else if (client->lane != NULL)
         registry_dismiss(client->lane->pool, client->user);
     cancel_key_withdraw(client);
     client_count--;
