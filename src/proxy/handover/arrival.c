@@ -23,8 +23,11 @@ struct arrival {
     struct client_ref client;
     struct bytes output;
     struct reader rest; /* of the offer: a server's passport, or what the console has saved */
-    bool is_accepted;
-    bool is_released;
+    enum {
+        STAGE_OFFERED,
+        STAGE_ACCEPTED,
+        STAGE_RELEASED,
+    } stage;
     struct buffer earlier_notifications;
 };
 
@@ -128,11 +131,12 @@ static void start(struct arrival *arrival, struct client *client)
 static void advance(struct arrival *arrival)
 {
     struct client *client = client_find(arrival->client);
-    enum fence_progress progress = client ? subscriptions_progress(client) : FENCE_PASSED;
-    if (arrival->is_released && progress == FENCE_PASSED) {
+    if (client != NULL && subscriptions_progress(client) != FENCE_PASSED)
+        return;
+    if (arrival->stage == STAGE_RELEASED) {
         start(arrival, client);
-    } else if (!arrival->is_accepted && progress == FENCE_PASSED) {
-        arrival->is_accepted = true;
+    } else if (arrival->stage == STAGE_OFFERED) {
+        arrival->stage = STAGE_ACCEPTED;
         answer(arrival, LETTER_ACCEPT);
     }
 }
@@ -198,11 +202,11 @@ static void take_offer(struct letter *letter)
 
 static void take_decision(struct arrival *arrival, const struct letter *letter)
 {
-    if (letter->type != LETTER_RELEASE || !arrival->is_accepted) {
+    if (letter->type != LETTER_RELEASE || arrival->stage == STAGE_OFFERED) {
         drop(arrival);
         return;
     }
-    arrival->is_released = true;
+    arrival->stage = STAGE_RELEASED;
     buffer_append_bytes(&arrival->earlier_notifications, buffer_bytes(&letter->body));
     if (has_server(arrival))
         cession_take_back(arrival->pool);

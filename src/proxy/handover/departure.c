@@ -36,8 +36,11 @@ struct departure {
     uint64_t server_id; /* 0 for a client alone */
     enum client_state state_before;
     struct buffer output; /* the client's, kept from being sent */
-    bool is_offered;
-    bool is_accepted;
+    enum {
+        STAGE_PREPARING, /* a listener waits for its hub */
+        STAGE_OFFERED,
+        STAGE_ACCEPTED,
+    } stage;
 };
 
 static void (*send_letter)(struct letter *letter); /* halted; NULL unless a takeover is under way */
@@ -86,7 +89,7 @@ static void call_off(struct departure *departure)
 {
     struct client *client = client_find(departure->client);
     struct server *server = server_of(departure);
-    if (departure->is_offered)
+    if (departure->stage != STAGE_PREPARING)
         post(letter_new(LETTER_WITHDRAW, departure->token));
     if (server != NULL && departure->client.id == 0)
         server_close(server, "the new process did not take it");
@@ -141,7 +144,7 @@ static bool offer(struct departure *departure, struct client *client, struct ser
         passport_put_server(out, server);
     else if (client != NULL && client->lane == NULL)
         console->save(client->login->console, out);
-    departure->is_offered = true;
+    departure->stage = STAGE_OFFERED;
     post(letter);
     return true;
 }
@@ -169,10 +172,10 @@ static void advance(struct departure *departure)
     struct client *client = client_find(departure->client);
     struct server *server = server_of(departure);
     enum fence_progress progress = client ? subscriptions_progress(client) : FENCE_PASSED;
-    if (!is_intact(departure) ||
-        (!departure->is_offered && progress != FENCE_AWAITED && !offer(departure, client, server)))
+    if (!is_intact(departure) || (departure->stage == STAGE_PREPARING && progress != FENCE_AWAITED &&
+                                  !offer(departure, client, server)))
         call_off(departure);
-    else if (departure->is_accepted && progress == FENCE_PASSED)
+    else if (departure->stage == STAGE_ACCEPTED && progress == FENCE_PASSED)
         release(departure, client, server);
 }
 
@@ -325,8 +328,8 @@ static void on_round(struct alarm *alarm)
 static void take_answer(struct departure *departure, char type)
 {
     struct client *client = client_find(departure->client);
-    departure->is_accepted = type == LETTER_ACCEPT;
-    if (departure->is_accepted) {
+    if (type == LETTER_ACCEPT) {
+        departure->stage = STAGE_ACCEPTED;
         advance(departure);
         return;
     }

@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
+#include "mailing.h"
 #include "session/readback.h"
-#include "subscriptions.h"
 #include "upkeep/errand.h"
 
 struct member {
     UT_hash_handle hh;
-    struct client_ref address;
+    struct client_ref listener;
     const struct settings *channels;
 };
 
@@ -46,65 +46,7 @@ struct subscription_request {
     uint64_t made_at;
 };
 
-/* To some of one worker's clients. */
-struct delivery {
-    struct task task;
-    struct buffer listeners; /* of struct client_ref */
-    struct buffer notification;
-    struct error *error; /* with neither, it confirms */
-};
-
 static struct list hubs = {&hubs, &hubs};
-
-/* Deliveries */
-
-static void on_delivery(struct task *task)
-{
-    struct delivery *delivery = CONTAINER_OF(task, struct delivery, task);
-    struct reader listeners = reader_over(buffer_bytes(&delivery->listeners));
-    while (listeners.left.size > 0) {
-        struct client_ref address;
-        memcpy(&address, reader_bytes(&listeners, sizeof address).data, sizeof address);
-        struct client *client = client_find(address);
-        if (client == NULL || client->subscriptions == NULL)
-            continue;
-        if (delivery->error != NULL)
-            client_fail(client, delivery->error);
-        else if (buffer_size(&delivery->notification) > 0)
-            subscriptions_notify(client, buffer_bytes(&delivery->notification));
-        else
-            subscriptions_confirmed(client);
-    }
-    buffer_free(&delivery->listeners);
-    buffer_free(&delivery->notification);
-    free(delivery->error);
-    free(delivery);
-}
-
-struct mailing {
-    struct delivery *deliveries[MAX_WORKERS];
-};
-
-static void mailing_add(struct mailing *mailing, struct client_ref address)
-{
-    struct delivery **delivery = &mailing->deliveries[address.worker];
-    if (*delivery == NULL)
-        *delivery = xcalloc(1, sizeof **delivery);
-    buffer_append(&(*delivery)->listeners, &address, sizeof address);
-}
-
-static void mailing_send(const struct mailing *mailing, struct bytes notification, const struct error *error)
-{
-    for (unsigned worker = 0; worker < worker_count; worker++) {
-        struct delivery *delivery = mailing->deliveries[worker];
-        if (delivery == NULL)
-            continue;
-        buffer_append_bytes(&delivery->notification, notification);
-        delivery->error = error ? error_copy(error) : NULL;
-        task_init(&delivery->task, on_delivery);
-        worker_post(worker, &delivery->task);
-    }
-}
 
 void hub_notified(struct hub *hub, const struct message *notification)
 {
@@ -115,7 +57,7 @@ void hub_notified(struct hub *hub, const struct message *notification)
     HASH_FIND_STR(hub->channels, name, channel);
     struct mailing mailing = {0};
     for (struct listening *each = channel ? channel->members : NULL; each != NULL; each = each->hh.next)
-        mailing_add(&mailing, each->member->address);
+        mailing_add(&mailing, each->member->listener);
     mailing_send(&mailing, notification->bytes, NULL);
 }
 
@@ -160,14 +102,14 @@ static void set_listening(struct hub *hub, struct channel *channel, struct membe
     }
 }
 
-static void set_channels(struct hub *hub, struct client_ref address, const struct settings *channels)
+static void set_channels(struct hub *hub, struct client_ref listener, const struct settings *channels)
 {
     struct member *member;
-    HASH_FIND(hh, hub->members, &address.id, sizeof address.id, member);
+    HASH_FIND(hh, hub->members, &listener.id, sizeof listener.id, member);
     if (member == NULL) {
         member = xcalloc(1, sizeof *member);
-        member->address = address;
-        HASH_ADD(hh, hub->members, address.id, sizeof address.id, member);
+        member->listener = listener;
+        HASH_ADD(hh, hub->members, listener.id, sizeof listener.id, member);
     }
     struct settings_diff diff = settings_diff(member->channels, channels);
     for (struct setting change; settings_next_change(&diff, &change);)
@@ -216,8 +158,8 @@ static void dissolve(struct hub *hub, const struct error *error)
         request_free(request);
     }
     while (hub->members != NULL) {
-        mailing_add(&mailing, hub->members->address);
-        set_channels(hub, hub->members->address, NULL);
+        mailing_add(&mailing, hub->members->listener);
+        set_channels(hub, hub->members->listener, NULL);
     }
     mailing_send(&mailing, bytes_of(""), error);
 

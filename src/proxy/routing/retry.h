@@ -4,6 +4,9 @@
 
 #include "query/relay.h"
 
+/* What names nothing, like COMMIT or SET, reads nothing. */
+#define TAKES_SNAPSHOT (SQL_NEEDS_CATALOG | SQL_HAS_COMMANDS | SQL_OPAQUE)
+
 /* Before the examined request is sent. */
 void retry_prepare(struct server *server);
 /* Whether the replies to a tentative request may be acted on. If not, more are due, or it has gone elsewhere.
@@ -18,6 +21,11 @@ bool retry_is_possible(const struct server *server);
 bool retry_after_loss(struct client *client, const struct error *error);
 /* Queues or fails such a client once its host has been asked again, and returns false until then. */
 bool retry_judge(struct client *client, bool is_overdue);
+/* For a client whose server is gone or going, and knows nothing of it any longer. */
+void retry_start_over(struct client *client);
+
+/* retry_transaction.c */
+
 /* For a transaction on a replica, before each further request. Returns false if it waits for the replica, or
  * has left for the primary.
  */
