@@ -291,6 +291,15 @@ def test_wildcard_entry_is_listed_only_after_a_login(start_looking_up, other_db,
     assert client.value("SELECT current_database()") == other_db.dbname and is_listed()
 
 
+@pytest.mark.parametrize("elsewhere", ["postgres", "also_absent"])
+def test_missing_database_is_named_only_to_a_user_with_the_password(start_looking_up, elsewhere):
+    pooler = start_looking_up(databases={"*": {"dbname": None}, "postgres": {"dbname": elsewhere}})
+    assert_wrong_password(pooler.refusal(password="wrong", database="absent"), USER)
+    assert pooler.refusal(database="absent").sqlstate == ("3D000" if elsewhere == "postgres" else "28P01")
+    pooler.await_log("set auth_dbname")
+    assert pooler.serves()
+
+
 def test_console_login(start_looking_up, db):
     add_accounts(db, {WATCHER: "looked-up", USER: "looked-up"})
     pooler = start_looking_up({WATCHER: None}, auth_query=FROM_TABLE)
@@ -431,6 +440,18 @@ def test_new_password_works_at_once_in_a_rules_pool(start_strict, strict_db):
     # Each failure doubles the pause.
     wait_until(lambda: not stale or attempts() >= 3)
     assert pooler.connect(password="second").exchange(request).value == "1"
+
+
+def test_last_backend_outlives_its_lifetime_while_no_other_can_be_opened(start_strict, strict_db):
+    pooler = start_strict(default_pool_size=2, server_login_retry=0.05)
+    client = pooler.connect()
+    pid = client.backend_pid()
+    strict_db.server.admin.query(f"ALTER ROLE {USER} PASSWORD 'second'")
+    pooler.reload(server_lifetime=0.05, server_idle_timeout=0.05)
+    pooler.await_log("server login failed")
+    assert client.backend_pid() == pid
+    assert pooler.serves(password="second")
+    wait_until(lambda: client.backend_pid() != pid, "the old backend to be replaced")
 
 
 def test_new_password_works_when_no_backend_is_left(start_strict, strict_db):

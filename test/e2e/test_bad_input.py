@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from harness import wire
-from harness.endpoint import USER
+from harness.endpoint import USER, password_of
 from harness.wire import SYNC, Message, int32, message, query, startup
 
 VERSION = int32(wire.PROTOCOL_3_0)
@@ -74,6 +74,19 @@ def test_bad_answer_to_a_password_request(start_pooler, user, auth_type, answer)
     client.send(answer)
     reply = client.read_to_end()
     assert reply.kinds == "E" and reply.error.sqlstate in ("08P01", "28P01")
+
+
+def test_password_may_come_in_pieces_or_never(start_pooler):
+    pooler = start_pooler(auth_type="plain")
+    slow, quitter = pooler.open(), pooler.open()
+    for client in [slow, quitter]:
+        client.exchange(startup({"user": USER, "database": pooler.dbname}), until="R")
+    password = message("p", wire.cstring(password_of(USER)))
+    slow.send(password[:8])
+    quitter.send(wire.TERMINATE)
+    assert quitter.read_to_end() == []
+    slow.send(password[8:])
+    assert slow.finish_login(USER).works()
 
 
 @pytest.mark.parametrize("in_transaction", [False, True])

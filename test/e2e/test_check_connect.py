@@ -181,3 +181,17 @@ def test_every_host_of_a_cluster(check, cleanup, installation):
     assert check(database=cluster.database, entry=cluster.entry(replica)).has("error", "no primary")
     replica.promote()
     assert check(database=cluster.database, entry=cluster.entry()).has("error", "2 hosts", "primaries")
+
+
+def test_auth_query_that_hangs(check, gate):
+    report = check(auth_type="md5", auth_user=SUPERUSER, auth_query=f"SELECT $1::text, ({gate.sql})",
+                   server_connect_timeout=1)
+    assert report.status == FAILED and "server_connect_timeout" in report.text, report
+
+
+def test_only_some_of_many_users_are_tried(check):
+    assert check(secrets={f"user{n}": "x" for n in range(30)}).has("note", "only the first 20 users")
+
+
+def test_entry_without_a_host_needs_a_socket_directory(check, db):
+    assert check(entry={"host": None}, unix_socket_dir="").has("error", "the entry has no host")

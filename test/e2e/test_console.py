@@ -177,6 +177,30 @@ def test_unknown_message_ends_the_session(pooler):
         ("ERROR", "unsupported packet type for admin console: 70"), ("FATAL", "bad packet")]
 
 
+def test_malformed_query_ends_the_session(pooler):
+    console = pooler.console()
+    console.send(wire.message("Q", b"SHOW VERSION"))
+    assert console.fatal().sqlstate == "08P01"
+
+
+def test_disable_pqexec_applies_to_the_console(start_pooler):
+    console = start_pooler(disable_pqexec=1).console()
+    assert console.exchange(wire.statement("SHOW VERSION"), wire.SYNC).value.startswith("PgBouncer")
+    console.send(wire.query("SHOW VERSION"))
+    assert "PQexec disallowed" in console.fatal().message
+
+
+def test_console_refuses_replication(pooler):
+    assert pooler.refusal(ADMIN, database="pgbouncer", replication="database").sqlstate == "0A000"
+
+
+def test_client_limit_of_a_user_binds_a_watcher_but_no_admin(start_pooler):
+    pooler = start_pooler(max_user_client_connections=1)
+    consoles = [pooler.console(user) for user in [WATCHER, ADMIN, ADMIN]]
+    assert pooler.refusal(WATCHER, database="pgbouncer").sqlstate == "53300"
+    assert all(console.query("SHOW VERSION").rows for console in consoles)
+
+
 def test_results_that_nobody_reads_do_not_pile_up(start_pooler):
     pooler = start_pooler(secrets={f"user{n}": "" for n in range(2000)})
     before, console = pooler.peak_memory(), pooler.console()

@@ -53,6 +53,16 @@ def test_second_pause_is_an_error(pooler):
     assert "already suspended/paused" in pooler.console().attempt("PAUSE").error.message
 
 
+def test_pause_that_is_overtaken_by_a_resume_says_so(pooler):
+    client, console = pooler.connect(), pooler.console()
+    client.begin()
+    console.send(query("PAUSE"))
+    pooler.await_log("PAUSE command issued")
+    pooler.admin("RESUME")
+    assert console.read_until().tags == []
+    assert client.query("COMMIT").tags == ["COMMIT"] and client.works()
+
+
 def test_cancelling_a_pause_undoes_it(start_pooler):
     pooler = start_pooler(default_pool_size=2)
     a, b = pooler.clients(2)

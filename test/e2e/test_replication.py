@@ -334,6 +334,18 @@ def test_standby_is_made_and_fed_through_it(start_pooler, start_postgres, postgr
         pooler.reconnect()
 
 
+def test_impossible_length_from_either_side_ends_the_stream(start_pooler, relay):
+    pooler = start_pooler(entry=relay.entry, default_pool_size=2)
+    sender, receiver = pooler.clients(2, **LOGICAL)
+    assert sender.works() and receiver.works()
+    sender.send(b"Q" + wire.int32(2))
+    assert sender.fatal().sqlstate == "08P01"
+    relay.to_client.rewrite = lambda link, item: b"D" + wire.int32(2) if b"marker" in item.body else item
+    receiver.send(query("SELECT 'marker'"))
+    assert receiver.fatal().sqlstate == "08006"
+    assert pooler.serves()
+
+
 def test_subscription_through_the_pooler(start_pooler, start_postgres, db, memo):
     pooler = start_pooler(default_pool_size=3)
     db.query("INSERT INTO memo VALUES (1)", "CREATE PUBLICATION news FOR TABLE memo")
