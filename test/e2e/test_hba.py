@@ -148,3 +148,8 @@ def test_peer_with_a_map(start_with_rules):
     pooler.await_log("ident map some cannot be matched")
     assert pooler.serves("wasp", database="open") and not pooler.serves("myth", database="open")
     assert failed_exchange(pooler, "moth") == failed_exchange(pooler, "myth")
+
+
+def test_peer_admits_nobody_over_tcp(new_pooler):
+    pooler = with_rules(new_pooler(entry={"user": USER}), "host all all all peer").start()
+    assert [pooler.refusal(user).sqlstate for user in ["root", USER]] == ["28000"] * 2
