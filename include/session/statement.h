@@ -83,6 +83,8 @@ void prepared_remove(struct prepared_table **table, struct prepared *prepared);
 void prepared_clear(struct prepared_table **table);
 /* The others follow through `hh.next`. */
 const struct prepared *prepared_first(const struct prepared_table *table);
+/* What is charged to the client. */
+size_t prepared_size(const struct prepared_table *table);
 size_t prepared_count(const struct prepared_table *table);
 /* Changes when a name is removed. No two tables have the same version, and an empty one has 0. */
 uint64_t prepared_version(const struct prepared_table *table);

@@ -1,5 +1,5 @@
-/* Allocation that never returns NULL: the process logs and ends instead. What a peer can make us
- * allocate is bounded where it is read. */
+/* Allocation that never returns NULL: it draws on the reserve (util/reserve.h), and if that is gone too, the
+ * process logs and ends. What a peer can make us allocate is bounded where it is read. */
 #pragma once
 
 #include <stddef.h>

@@ -27,10 +27,23 @@ static struct {
     {&queue.ordinary, &queue.ordinary},
 };
 
-/* OpenSSL must not be torn down at exit, under a thread that is using it. That can be asked for only before
- * its first use, which is in other constructors. */
-__attribute__((constructor(101))) static void keep_openssl_at_exit(void)
+static void *allocate(size_t size, const char *file, int line)
 {
+    (void)file, (void)line;
+    return xmalloc(size);
+}
+
+static void *reallocate(void *memory, size_t size, const char *file, int line)
+{
+    (void)file, (void)line;
+    return xrealloc(memory, size);
+}
+
+/* OpenSSL draws on the reserve as we do, and must not be torn down at exit, under a thread that is using it.
+ * Both can be asked for only before its first use, which is in other constructors. */
+__attribute__((constructor(101))) static void prepare_openssl(void)
+{
+    CRYPTO_set_mem_functions(allocate, reallocate, NULL);
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 }
 

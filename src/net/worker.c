@@ -298,13 +298,23 @@ static void start_thread(struct worker *worker, const char *name)
     require(thread_start(name, run_worker, worker), "start a thread");
 }
 
+static void do_nothing(void *context)
+{
+    (void)context;
+}
+
 void workers_start(unsigned count)
 {
     worker_count = count;
     pthread_barrier_init(&halt.barrier, NULL, count + 1);
-    for (unsigned i = 0; i <= count; i++)
+    /* libuv aborts if it gets no memory. */
+    uv_replace_allocator(xmalloc, xrealloc, xcalloc, free);
+    /* Also the loop of the worker aside, as there may be no descriptors when a reload asks for that. */
+    for (unsigned i = 0; i <= count + 1; i++)
         worker_init(&workers[i]);
     become(&workers[count]);
+    /* It does so without a thread too, so its pool starts now. */
+    worker_offload(do_nothing, do_nothing, NULL);
     for (unsigned i = 0; i < count; i++) {
         char name[24];
         snprintf(name, sizeof name, "worker %u", i);
@@ -315,7 +325,6 @@ void workers_start(unsigned count)
 unsigned worker_start_aside(const char *name)
 {
     unsigned index = worker_count + 1;
-    worker_init(&workers[index]);
     start_thread(&workers[index], name);
     return index;
 }

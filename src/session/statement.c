@@ -155,7 +155,7 @@ struct prepared *prepared_find(const struct prepared_table *table, const char *n
 
 bool prepared_fits(const struct prepared_table *table, size_t definition_size)
 {
-    return (table ? table->size : 0) + charge_for(definition_size) <= MAX_CLIENT_STATEMENTS_SIZE;
+    return prepared_size(table) + charge_for(definition_size) <= MAX_CLIENT_STATEMENTS_SIZE;
 }
 
 struct prepared *prepared_add(struct prepared_table **table, const char *name,
@@ -207,6 +207,11 @@ void prepared_clear(struct prepared_table **table)
 const struct prepared *prepared_first(const struct prepared_table *table)
 {
     return table ? table->names : NULL;
+}
+
+size_t prepared_size(const struct prepared_table *table)
+{
+    return table ? table->size : 0;
 }
 
 size_t prepared_count(const struct prepared_table *table)

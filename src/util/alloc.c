@@ -6,34 +6,46 @@
 #include <string.h>
 
 #include "util/log.h"
+#include "util/reserve.h"
 
-static void *checked(void *memory)
+static void draw_on_reserve(void)
 {
-    if (memory == NULL) {
+    if (!reserve_draw()) {
         log_write(LEVEL_FATAL, "out of memory");
         _Exit(EXIT_FAILURE);
     }
-    return memory;
 }
 
 void *xmalloc(size_t size)
 {
-    return checked(malloc(size ? size : 1));
+    void *memory;
+    while ((memory = malloc(size ? size : 1)) == NULL)
+        draw_on_reserve();
+    return memory;
 }
 
 void *xcalloc(size_t count, size_t size)
 {
-    return checked(calloc(count ? count : 1, size ? size : 1));
+    void *memory;
+    while ((memory = calloc(count ? count : 1, size ? size : 1)) == NULL)
+        draw_on_reserve();
+    return memory;
 }
 
 void *xcalloc_aligned(size_t alignment, size_t size)
 {
-    return memset(checked(aligned_alloc(alignment, size)), 0, size);
+    void *memory;
+    while ((memory = aligned_alloc(alignment, size)) == NULL)
+        draw_on_reserve();
+    return memset(memory, 0, size);
 }
 
 void *xrealloc(void *memory, size_t size)
 {
-    return checked(realloc(memory, size ? size : 1));
+    void *moved;
+    while ((moved = realloc(memory, size ? size : 1)) == NULL)
+        draw_on_reserve();
+    return moved;
 }
 
 char *xstrdup(const char *text)
@@ -52,12 +64,16 @@ char *xmemdup(const void *data, size_t size)
 
 char *xasprintf(const char *format, ...)
 {
-    char *text = NULL;
-    va_list args;
-    va_start(args, format);
-    int length = vasprintf(&text, format, args);
-    va_end(args);
-    return checked(length < 0 ? NULL : text);
+    for (;;) {
+        char *text;
+        va_list args;
+        va_start(args, format);
+        int length = vasprintf(&text, format, args);
+        va_end(args);
+        if (length >= 0)
+            return text;
+        draw_on_reserve();
+    }
 }
 
 void free_secret(char *secret)
