@@ -7,18 +7,18 @@
 static void write_keys(FILE *out, const struct key_table *table)
 {
     static const char *const applies[] = {
-        [APPLIES_RELOAD] = "reload",
-        [APPLIES_RECONNECT] = "reload, reconnects",
-        [APPLIES_RESTART] = "restart",
+        [APPLIES_RELOAD] = "",
+        [APPLIES_RECONNECT] = " **Reconnects.**",
+        [APPLIES_RESTART] = " **Restart.**",
     };
-    fputs("| Name | Value | Default | Applies on | Meaning |\n|---|---|---|---|---|\n", out);
+    fputs("| Name | Value | Default | Meaning |\n|---|---|---|---|\n", out);
     for (const struct key *key = table->keys; key < table->keys + table->count; key++) {
         char *description = value_describe(key);
         fprintf(out, "| `%s` | %s | ", key->name, description);
         free(description);
         if (key->default_text != NULL && *key->default_text != '\0')
             fprintf(out, "`%s` ", key->default_text);
-        fprintf(out, "| %s | %s |\n", applies[key->applies], key->help);
+        fprintf(out, "| %s%s |\n", key->help, applies[key->applies]);
     }
 }
 
@@ -28,6 +28,8 @@ void config_write_reference(FILE *out)
           "<!-- Generated from include/config/*.def by `meson compile -C build settings-page`. -->\n\n"
           "The names are the same in ini files, YAML files and a URL's query. "
           "[Configuration](configuration.md) describes\nthose formats and how values are written.\n\n"
+          "A reload applies a change, unless its row says **Restart**.\n"
+          "Where it says **Reconnects**, the reload also replaces the server connections.\n\n"
           "## Global settings\n\n"
           "These go under `[pgbouncer]` in an ini file and under `settings` in YAML.\n\n",
           out);
