@@ -276,6 +276,24 @@ def test_sql_level_statements_follow_their_client(endpoint):
     assert c.attempt("EXECUTE scale(5)").error.message == 'prepared statement "scale" does not exist'
 
 
+def test_a_query_can_leave_an_aborted_transaction_and_execute(db, pooler, memo):
+    def play(endpoint, sql):
+        client = endpoint.connect()
+        client.query("PREPARE one AS SELECT count(*) FROM memo", "PREPARE two(int) AS SELECT $1 * 2")
+        endpoint.reconnect()
+        client.query("BEGIN", "INSERT INTO memo VALUES (1)", "SAVEPOINT p", "INSERT INTO memo VALUES (2)")
+        assert client.sqlstate("SELECT 1/0") == "22012"
+        replies = map(client.attempt, [sql, "SELECT count(*) FROM memo", "ROLLBACK"])
+        return [(each.kinds, each.tags, each.rows, each.sqlstates, each.statuses) for each in replies]
+
+    for first in ["ROLLBACK", "; COMMIT", "ROLLBACK TO p", "COMMIT AND CHAIN", "SELECT 1; ROLLBACK"]:
+        sql = f"{first}; EXECUTE one; EXECUTE two(4)"
+        assert play(pooler, sql) == play(db, sql)
+    for sql in ["ROLLBACK TO q; EXECUTE one", "ROLLBACK TO p; EXECUTE one; SELEC", "END; EXECUTE one; SELEC"]:
+        assert play(pooler, sql) == play(db, sql)
+    assert memo() == []
+
+
 def test_both_kinds_of_statement_share_one_set_of_names(endpoint):
     a, b = endpoint.clients(2)
     a.query("PREPARE from_sql(int) AS SELECT $1 + 1")

@@ -191,7 +191,7 @@ void prelude_send(struct server *server)
     backend->owner = client->id;
     count_prelude(server);
     if (client->exchange->begin == BEGIN_ABORTED)
-        server_send_query(server, "BEGIN; EXECUTE \"pgcarpool aborted this transaction\"", FOR_NOBODY, NULL);
+        server_send_abort(server);
 }
 
 /* The catalog that proved them reads may be a second old, so the server enforces it too. */

@@ -65,6 +65,8 @@ void server_send_sync(struct server *server, enum purpose purpose);
 void server_send_close(struct server *server, const char *name, enum purpose purpose, const void *subject);
 void server_send_close_portal(struct server *server, const char *name, enum purpose purpose);
 void server_send_query(struct server *server, const char *sql, enum purpose purpose, const void *subject);
+/* Leaves it in an aborted transaction. */
+void server_send_abort(struct server *server);
 /* Sends Flush if the server may be holding replies back. */
 void server_ask_for_replies(struct server *server);
 

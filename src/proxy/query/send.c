@@ -30,6 +30,11 @@ void server_send_query(struct server *server, const char *sql, enum purpose purp
     statement_replace(&server->backend.unnamed, NULL);
 }
 
+void server_send_abort(struct server *server)
+{
+    server_send_query(server, "BEGIN; EXECUTE \"pgcarpool aborted this transaction\"", FOR_NOBODY, NULL);
+}
+
 void server_ask_for_replies(struct server *server)
 {
     bool between_messages = server->client == NULL || server->client->exchange->streaming == 0;

@@ -64,8 +64,24 @@ bool commands_may_matter(const struct client *client)
 
 /* Names */
 
-static bool send_missing_aliases(struct client *client, const struct sql_verdict *verdict)
+/* An aborted transaction parses nothing, though the Query may begin by leaving it. So its first statement is
+ * run ahead, unseen. Whatever can end an aborted transaction can be repeated once that is aborted again. */
+static void leave_aborted_transaction(struct client *client, struct bytes query)
 {
+    struct bytes first = {0};
+    sql_next_statement(&query, client->dialect, &first);
+    char *text = xmemdup(first.data, first.size);
+    struct server_script script = server_script(client->server, FOR_REPLAY_SETTING, NAMING_SCRATCH);
+    script.script.run(&script.script, text, false);
+    free(text);
+    client->exchange->aborted = true;
+}
+
+/* `query` is empty unless the commands are those of a Query that stands outside any batch. */
+static bool send_missing_aliases(struct client *client, const struct sql_verdict *verdict, struct bytes query)
+{
+    bool may_leave = query.size > 0 && client->server->replies.status == 'E' &&
+                     (verdict->effects & SQL_CONTROLS_TRANSACTION);
     each_command(command, verdict) {
         const struct prepared *prepared =
             resets(command) || !command->name ? NULL : prepared_find(client->prepared, command->name);
@@ -74,7 +90,10 @@ static bool send_missing_aliases(struct client *client, const struct sql_verdict
         const struct alias *alias = alias_find(&client->server->backend.copies, command->name);
         bool runs = command->kind == SQL_EXECUTE;
         if (alias == NULL || (runs && alias->statement != prepared->statement)) {
-            replay_as_alias(client, command->name, runs ? prepared : NULL);
+            if (runs && may_leave)
+                leave_aborted_transaction(client, query);
+            else
+                replay_as_alias(client, command->name, runs ? prepared : NULL);
             return true;
         }
     }
@@ -113,7 +132,8 @@ static const struct config_rule *rule_against_executed(const struct client *clie
     return NULL;
 }
 
-static bool names_are_ready(struct client *client, const struct sql_verdict *verdict, bool is_query)
+/* `query` is empty for the extended protocol. */
+static bool names_are_ready(struct client *client, const struct sql_verdict *verdict, struct bytes query)
 {
     struct server *server = client->server;
     if (!has_room_for_restores(client, verdict)) {
@@ -125,7 +145,8 @@ static bool names_are_ready(struct client *client, const struct sql_verdict *ver
                    !(verdict->effects & SQL_CONTROLS_TRANSACTION);
     if (client->mode == POOL_SESSION || refused || !runs_in_step(client, verdict))
         return true;
-    bool in_clients_batch = client->exchange->batch.state != BATCH_EMPTY;
+    if (client->exchange->batch.state != BATCH_EMPTY)
+        query = bytes_of("");
     const struct config_rule *rule = rule_against_executed(client, verdict);
     if (server->replies.count > server->prelude_left) {
         forward_after_replies(client);
@@ -133,12 +154,14 @@ static bool names_are_ready(struct client *client, const struct sql_verdict *ver
         forward_refusal(client, rule_rejection(client, rule));
     } else if (!has_room_for_prepares(client, verdict)) {
         forward_refusal(client, &too_many_statements);
-    } else if (send_missing_aliases(client, verdict)) {
+    } else if (send_missing_aliases(client, verdict, query)) {
         /* Or the Query would run in the transaction, and with the snapshot, of our Parse. */
-        if (is_query && !in_clients_batch)
+        if (query.size > 0)
             server_send_sync(server, FOR_NOBODY);
         forward_after_replies(client);
     } else {
+        if (query.size > 0 && client->exchange->aborted && server->replies.status != 'E')
+            server_send_abort(server);
         return true;
     }
     return false;
@@ -154,7 +177,7 @@ bool commands_allow(struct client *client, struct bytes text, const struct sql_s
     judge_thoroughly(client, text, &verdict);
     bool executes = verdict.command_count > 0 && verdict.commands[0].kind == SQL_EXECUTE;
     client->exchange->statements.borrows_rows |= executes;
-    bool ready = !executes || names_are_ready(client, &verdict, false);
+    bool ready = !executes || names_are_ready(client, &verdict, bytes_of(""));
     sql_verdict_free(&verdict);
     return ready;
 }
@@ -236,7 +259,7 @@ static void note_commands(struct client *client, const struct commands *commands
 enum progress commands_forward_query(struct client *client, const struct message *message, struct bytes text)
 {
     struct commands *commands = commands_new(client, text);
-    if (!names_are_ready(client, &commands->verdict, true)) {
+    if (!names_are_ready(client, &commands->verdict, text)) {
         commands_free(commands);
         return MOVED_ON;
     }
@@ -299,7 +322,7 @@ enum progress commands_forward_execute(struct client *client, const struct messa
     struct commands **link = find_portal(client->exchange, reader_cstring(&reader)), *commands = *link;
     if (commands == NULL)
         return forward_from(client, message, 0, FOR_CLIENT, NULL);
-    if (!names_are_ready(client, &commands->verdict, false))
+    if (!names_are_ready(client, &commands->verdict, bytes_of("")))
         return MOVED_ON;
     *link = commands->next;
     note_commands(client, commands);
