@@ -60,9 +60,8 @@ def postgres(installation):
 @pytest.fixture
 def db(postgres):
     """An empty database."""
-    database = postgres.create_database()
-    yield database
-    database.drop()
+    with postgres.empty_database() as database:
+        yield database
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .endpoint import OTHER_USERS, PASSWORD_USERS, SUPERUSER, USER, Endpoint, password_of
 from .system import ACCOUNT, IS_ROOT, LOOPBACK, environment, make_directory, reserve_port, write_file
-from .waiting import PATIENCE, wait_for_value, wait_until
+from .waiting import PATIENCE, wait_for_exit, wait_for_value, wait_until
 
 ADMIN = "operator"
 WATCHER = "watcher"  # in stats_users
@@ -132,7 +132,7 @@ class Pooler(Endpoint):
     def await_exit(self, expected=0):
         """The exit must be a clean one."""
         try:
-            status = self.process.wait(PATIENCE)
+            status = wait_for_exit(self.process)
         finally:
             self.process.kill()
         assert not SANITIZER_REPORT.search(self.log), "a sanitizer made a report: see the pooler's log"

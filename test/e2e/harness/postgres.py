@@ -3,6 +3,7 @@
 import itertools
 import signal
 import subprocess
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from .endpoint import GROUP, OTHER_USERS, PASSWORD_USERS, SUPERUSER, USER, Endpo
 from .passwords import md5_secret, scram_secret
 from .system import (AS_ACCOUNT, LOOPBACK, environment, make_data_directory, make_directory, reserve_port,
                      run_as_account, write_file)
-from .waiting import PATIENCE, wait_for_value, wait_until
+from .waiting import wait_for_exit, wait_for_value, wait_until
 from .wire import ServerError
 
 SETTINGS = {
@@ -79,6 +80,7 @@ class Postgres:
                          "unix_socket_directories": f"{self.directory},{self.abstract_name}", **settings}
         self.process = None
         self._numbers = itertools.count(1)
+        self._spare = None
         run_as_account("cp", "-a", installation.template, self.data, check=True)
         owner.callback(self.stop, signal.SIGQUIT)
         self.start()
@@ -101,7 +103,7 @@ class Postgres:
         """SIGINT is a fast shutdown and SIGQUIT an immediate one."""
         if self.process:
             self.process.send_signal(how)
-            self.process.wait(PATIENCE)
+            wait_for_exit(self.process)
             self.process = None
 
     def restart(self, how=signal.SIGINT):
@@ -122,10 +124,31 @@ class Postgres:
         self.admin.query("SELECT pg_reload_conf()")
         wait_until(lambda: loaded_at() != before, "PostgreSQL to reload")
 
+    def _new_name(self):
+        return f"shop{next(self._numbers)}"
+
     def create_database(self):
-        name = f"shop{next(self._numbers)}"
+        name = self._new_name()
         self.admin.query(f"CREATE DATABASE {name} OWNER {USER}")
         return Database(self, name)
+
+    @contextmanager
+    def empty_database(self):
+        """Making and dropping one would be a third of a short test's work. So if nothing was written
+        anywhere on the server meanwhile, it serves again under a new name."""
+        if spare := self._spare:
+            database, self._spare = Database(self, self._new_name()), None
+            self.admin.query(f"ALTER DATABASE {spare.dbname} RENAME TO {database.dbname}")
+        else:
+            database = self.create_database()
+        transaction = int(self.admin.value("SELECT pg_current_xact_id()"))
+        yield database
+        database.end_sessions()
+        untouched = f"pg_current_xact_id() = '{transaction + 1}' AND NOT EXISTS (TABLE pg_replication_slots)"
+        if self.admin.value(f"SELECT {untouched}") == "t":
+            self._spare = database
+        else:
+            database.drop()
 
 
 class Database(Endpoint):
@@ -139,7 +162,12 @@ class Database(Endpoint):
     def database(self):
         return self
 
+    def end_sessions(self):
+        sql = f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{self.dbname}'"
+        wait_until(lambda: not self.server.admin.query(sql).rows, "the database's sessions to end")
+
     def drop(self):
+        self.end_sessions()  # for which the server itself would sleep a tenth of a second
         self.server.admin.query(f"DROP DATABASE {self.dbname} WITH (FORCE)")
 
     def reconnect(self):

@@ -1,6 +1,7 @@
 """Waiting for conditions, and running clients side by side."""
 
 import os
+import select
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -36,6 +37,16 @@ def wait_for_value(read, expected):
         wait_until(matches)
     except AssertionError as failure:
         raise AssertionError(f"expected {expected!r}, last saw {last!r}") from failure
+
+
+def wait_for_exit(process):
+    """Returns its status. With a timeout, Popen.wait would poll and oversleep."""
+    if process.poll() is None:
+        with open(os.pidfd_open(process.pid)) as handle:
+            poller = select.poll()
+            poller.register(handle, select.POLLIN)
+            poller.poll(PATIENCE * 1000)
+    return process.wait(0.1)
 
 
 def in_parallel(function, items):
