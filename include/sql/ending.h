@@ -1,3 +1,4 @@
+/* Statements that end a transaction. */
 #pragma once
 
 #include "sql/verdict.h"

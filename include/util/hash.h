@@ -30,3 +30,15 @@ struct hash128 hash_bytes_128(const void *data, size_t size);
         assert((head) != NULL && ((item) == (head)) == ((item)->hh.prev == NULL)); \
         HASH_DEL(head, item);                                                      \
     } while (0)
+
+/* HASH_CLEAR frees only the index: the entries stay linked to each other. */
+#define HASH_FREE_ALL(head, free_entry)  \
+    do {                                 \
+        __typeof__(head) entry = (head); \
+        HASH_CLEAR(hh, head);            \
+        while (entry != NULL) {          \
+            void *next = entry->hh.next; \
+            free_entry(entry);           \
+            entry = next;                \
+        }                                \
+    } while (0)

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "snapshot.h"
-
 /* Pools that share a limit. */
 struct demand_group {
     UT_hash_handle hh;
@@ -56,8 +54,8 @@ long long demand_most(const struct demand *demand)
 
 void demand_free(struct demand *demand)
 {
-    FREE_ENTRIES(demand->databases, free);
-    FREE_ENTRIES(demand->users, free);
+    HASH_FREE_ALL(demand->databases, free);
+    HASH_FREE_ALL(demand->users, free);
 }
 
 /* The pools that a configuration foresees */

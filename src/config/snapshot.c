@@ -132,10 +132,10 @@ static void snapshot_free(struct config *config)
     hba_rules_release(config->hba);
     ldap_options_free((struct ldap_options *)config->ldap);
     free(config->shown_ldap_options);
-    FREE_ENTRIES(config->peers, free_peer);
+    HASH_FREE_ALL(config->peers, free_peer);
     if (config->loaded == NULL) {
-        FREE_ENTRIES(config->databases, free_database);
-        FREE_ENTRIES(config->users, free_user);
+        HASH_FREE_ALL(config->databases, free_database);
+        HASH_FREE_ALL(config->users, free_user);
         free_database(config->fallback);
         rules_free(config);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "util/array.h"
 
 /* Holds the defaults. */
 struct config *snapshot_new(void);
@@ -28,22 +29,3 @@ static inline bool drop_reference(atomic_uint *references)
 {
     return atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
 }
-
-/* For an array that only grows, and only through this: its capacity is the next power of two. */
-static inline void *with_room_for_one_more(void *items, size_t count, size_t item_size)
-{
-    bool is_full = (count & (count - 1)) == 0;
-    return is_full ? xrealloc(items, (count > 0 ? 2 * count : 1) * item_size) : items;
-}
-
-/* HASH_CLEAR frees only the index: the entries stay linked to each other. */
-#define FREE_ENTRIES(head, free_entry)   \
-    do {                                 \
-        __typeof__(head) entry = (head); \
-        HASH_CLEAR(hh, head);            \
-        while (entry != NULL) {          \
-            void *next = entry->hh.next; \
-            free_entry(entry);           \
-            entry = next;                \
-        }                                \
-    } while (0)

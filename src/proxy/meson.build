@@ -1,6 +1,7 @@
 proxy_sources = files(
   'proxy.c',
   'caching/cache_fetch.c',
+  'caching/cache_key.c',
   'caching/cache_orphans.c',
   'caching/cache_reads.c',
   'caching/cache_writes.c',

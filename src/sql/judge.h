@@ -3,6 +3,7 @@
 
 #include "lexer.h"
 #include "sql/footprint.h"
+#include "util/array.h"
 
 /* The ways in which a statement can use a name. Each brings other code into play. */
 enum facet {
@@ -90,13 +91,6 @@ static inline bool take_both(struct span *span, const char *first, const char *s
     return found;
 }
 
-/* Makes room for one more in an array whose capacity is its count rounded up to a power of two. */
-static inline void *array_grown(void *array, uint32_t count, size_t item_size)
-{
-    return (count & (count - 1)) == 0 ? xrealloc(array, (count > 0 ? 2 * (size_t)count : 1) * item_size)
-                                      : array;
-}
-
 /* span.c */
 
 /* Returns tokens that the caller frees through `at`. `ending` is TOKEN_END unless the lexer gave up. */
@@ -112,10 +106,8 @@ struct span span_from(struct span span, const char *word);
 /* Whether the token is one of the bare words, which are separated by spaces. */
 bool token_among(const struct token *token, const char *words);
 
-/* verdict.c */
+/* judge.c */
 
-/* Fills in the judge's verdict. */
-void judge_text(struct judge *judge, struct bytes text);
 void judge_add_setting(struct judge *judge, const char *name);
 /* Hands over the settings, in the order they were added. The caller frees the array and each name. */
 char **judge_take_settings(struct judge *judge, uint32_t *count);
@@ -124,12 +116,17 @@ void judge_add_command(struct judge *judge, enum sql_command_kind kind, const ch
 void judge_add_name_parameter(struct judge *judge, uint16_t number);
 void judge_reach_token(struct judge *judge, const struct token *name, unsigned facets);
 
+/* verdict.c */
+
+/* Fills in the judge's verdict. */
+void judge_text(struct judge *judge, struct bytes text);
+
 /* statement.c */
 
 /* Returns false, having done nothing, if no SQL statement starts like this. */
 bool judge_statement(struct judge *judge, struct span statement);
 
-/* footprint.c */
+/* catalog/footprint.c */
 
 /* Those that its first words show. */
 unsigned statement_traits(struct span statement);
@@ -164,7 +161,7 @@ void judge_do(struct judge *judge, struct span rest);
 /* Adds the custom settings that the strings would set if they were run, and any DDL that we know is. */
 void judge_strings(struct judge *judge, struct span tokens);
 
-/* catalog.c */
+/* catalog/catalog.c */
 
 /* The `reach` that looks in `judge->catalog`, which may be NULL. */
 void catalog_reach(struct judge *judge, const char *name, unsigned facets);

@@ -3,14 +3,12 @@
 #include "begin.h"
 #include "builtin.h"
 #include "lexer.h"
-#include "sql/footprint.h"
 
 enum {
     FORM_SIZE = 16384,
     MAX_SPELLING = UINT8_MAX, /* more than the server keeps of a name, even one made of doubled quotes */
     TOKEN_ROOM = 2 * (2 + MAX_SPELLING) + 16,
-    LIST_DEPTH = 16,     /* lists nested deeper keep their length */
-    MAX_TIME_TEXT = 160, /* more than the server accepts for a date and time */
+    LIST_DEPTH = 16, /* lists nested deeper keep their length */
 };
 
 /* Where the last two items of a list start in the normal form; NULL for one that must stay. */
@@ -122,22 +120,8 @@ static inline bool may_name_setting_function(const struct token *name)
            (size == strlen("current_setting") && name->text[quotes + 7] == '_');
 }
 
-static bool has_time_word(struct bytes text)
-{
-    static const char *const words[] = {"now", "today", "tomorrow", "yesterday"};
-    const char *end = text.data + text.size;
-    for (const char *at = text.data; at < end; at++) {
-        const char *start = at;
-        while (at < end && char_class_of(*at) == CHAR_LETTER)
-            at++;
-        for (size_t i = 0; at > start && i < COUNT_OF(words); i++)
-            if (spells(start, (size_t)(at - start), words[i]))
-                return true;
-    }
-    return false;
-}
-
-/* Every time word holds "ow" or "ay". Reads up to seven bytes past the token, if the text has them. */
+/* Every word of time_words.c holds "ow" or "ay". Reads up to seven bytes past the token, if the text has
+ * them. */
 static inline bool may_have_time_word(const struct token *string, const char *text_end)
 {
     const uint64_t ones = UINT64_MAX / 255;
@@ -156,28 +140,6 @@ static inline bool may_have_time_word(const struct token *string, const char *te
         found |= ((ow - ones) & ~ow) | ((ay - ones) & ~ay);
     }
     return (found & ones << 7) != 0;
-}
-
-/* An array, range or row may be longer. In binary it starts with a zero. */
-static bool may_hold_time(struct bytes text)
-{
-    return text.size <= MAX_TIME_TEXT || strchr("{[(", text.data[0]) != NULL;
-}
-
-bool sql_may_mean_now(struct bytes value)
-{
-    return may_hold_time(value) && has_time_word(value);
-}
-
-bool token_is_time_literal(struct token string)
-{
-    struct bytes text = token_contents(&string);
-    if (!may_hold_time(text))
-        return false;
-    /* An escape or a line break could spell a word in pieces. */
-    if (string.encoded && (memchr(text.data, '\\', text.size) || memchr(text.data, '\n', text.size)))
-        return true;
-    return has_time_word(text);
 }
 
 static inline char *put_name(struct scan *scan, char *out, const struct token *name, const struct lexer *rest)

@@ -1,3 +1,4 @@
+/* SHOW RULES. */
 #include "config/rules.h"
 #include "show.h"
 

@@ -21,7 +21,7 @@ struct column_file {
 
 static void join(struct memberships *memberships, uint32_t set)
 {
-    memberships->sets = with_room_for_one_more(memberships->sets, memberships->count, sizeof set);
+    memberships->sets = array_grown(memberships->sets, memberships->count, sizeof set);
     memberships->sets[memberships->count++] = set;
 }
 
@@ -191,8 +191,8 @@ static void free_file(struct column_file *file)
 
 void column_free(struct column *column)
 {
-    FREE_ENTRIES(column->names, free_name);
-    FREE_ENTRIES(column->files, free_file);
+    HASH_FREE_ALL(column->names, free_name);
+    HASH_FREE_ALL(column->files, free_file);
     free(column->all.sets);
     free(column->sameuser.sets);
     free(column->replication.sets);

@@ -215,7 +215,7 @@ static void read_rule(struct line *line)
         return;
     warn_if_hopeless(line);
     rule->method.line = line->place.line;
-    rules->rules = with_room_for_one_more(rules->rules, rules->count, sizeof *rule);
+    rules->rules = array_grown(rules->rules, rules->count, sizeof *rule);
     rules->rules[rules->count++] = *rule;
 }
 

@@ -108,5 +108,5 @@ bool ident_allows(const struct config *config, const char *map, const char *syst
 
 void ident_free(struct hba_rules *rules)
 {
-    FREE_ENTRIES(rules->ident, free);
+    HASH_FREE_ALL(rules->ident, free);
 }

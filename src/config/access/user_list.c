@@ -28,7 +28,7 @@ struct user_list {
 
 static void add_line(struct user_list *list, const char *name, const char *secret)
 {
-    list->lines = with_room_for_one_more(list->lines, list->line_count, sizeof *list->lines);
+    list->lines = array_grown(list->lines, list->line_count, sizeof *list->lines);
     list->lines[list->line_count++] = (struct listed_user){name, secret};
 }
 

@@ -32,7 +32,7 @@ struct config_rule *rule_add(struct config *config, struct place place, const ch
     else if (namesake != NULL)
         report_error(place, "there already is a rule \"%s\", at %s:%zu", name, namesake->origin.file,
                      namesake->origin.line);
-    config->rules = with_room_for_one_more(config->rules, config->rule_count, sizeof *config->rules);
+    config->rules = array_grown(config->rules, config->rule_count, sizeof *config->rules);
     struct config_rule *rule = &config->rules[config->rule_count++];
     *rule = (struct config_rule){.name = xstrdup(name), .origin = {xstrdup(place.file), place.line}};
     return rule;

@@ -58,9 +58,7 @@ static bool can_tell_of(const struct server *server, const struct orphan *orphan
 
 static void take_gone(struct server *server, struct bytes row)
 {
-    struct bytes column = {0};
-    read_row(row, &column, 1);
-    char *text = xmemdup(column.data, column.size);
+    char *text = row_first_text(row);
     unsigned long pid = strtoul(text, NULL, 10);
     free(text);
     pthread_mutex_lock(&lock);

@@ -31,6 +31,12 @@ void caching_end(struct client *client);
 /* For one worker, a few times a second. */
 void caching_sweep(uint64_t now);
 
+/* cache_key.c */
+
+/* Appends all that can change the reply. application_name cannot, as a statement that asks for it is no read.
+ * Returns false if the request cannot be cached. */
+bool caching_put_key(struct buffer *key, const struct client *client, const struct cache_account *account);
+
 /* cache_fetch.c: for a client whose request is a fetch */
 
 /* Before the request, and its prelude if it does not ride, go to the server. That may happen again. */

@@ -31,7 +31,14 @@ void errand_query_with(struct server *server, const char *sql, const char *param
     statement_replace(&server->backend.unnamed, NULL);
 }
 
-static void note_error(struct server *server, const struct error *error)
+char *row_first_text(struct bytes row)
+{
+    struct bytes column = {0};
+    read_row(row, &column, 1);
+    return xmemdup(column.data, column.size);
+}
+
+void errand_note_error(struct server *server, const struct error *error)
 {
     if (server->errand_error == NULL)
         server->errand_error = error_copy(error);
@@ -40,7 +47,8 @@ static void note_error(struct server *server, const struct error *error)
 static void take_readback_row(struct server *server, struct bytes row)
 {
     if (!readback_add_row(server->errand_context, row))
-        note_error(server, &(struct error){.code = SQLSTATE_PROTOCOL_VIOLATION, .message = "malformed row"});
+        errand_note_error(server,
+                          &(struct error){.code = SQLSTATE_PROTOCOL_VIOLATION, .message = "malformed row"});
 }
 
 void errand_read_back(struct server *server)
@@ -61,7 +69,7 @@ bool errand_reply(struct server *server, const struct owed *entry, const struct 
         rows->take(server, message_body(message));
     } else if (message->type == 'E') {
         struct error error = error_parse(message_body(message));
-        note_error(server, &error);
+        errand_note_error(server, &error);
     }
     return false;
 }

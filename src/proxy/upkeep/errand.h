@@ -23,6 +23,12 @@ void errand_query_with(struct server *server, const char *sql, const char *param
 /* The errand's context is the struct readback. */
 void errand_read_back(struct server *server);
 
+/* For row takers. */
+/* The first column, which the caller frees. */
+char *row_first_text(struct bytes row);
+/* The errand has failed. Only its first error is kept. */
+void errand_note_error(struct server *server, const struct error *error);
+
 bool errand_reply(struct server *server, const struct owed *entry, const struct message *message);
 void errand_end(struct server *server);
 void errand_drop(struct server *server);

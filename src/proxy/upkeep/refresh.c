@@ -51,31 +51,23 @@ static void refresh_end(struct refresh *refresh, bool succeeded)
     free(refresh);
 }
 
-/* The caller frees it. */
-static char *only_column(struct bytes row)
-{
-    struct bytes column = {0};
-    read_row(row, &column, 1);
-    return xmemdup(column.data, column.size);
-}
-
 static void take_probe(struct server *server, struct bytes row)
 {
     struct refresh *refresh = server->errand_context;
     free(refresh->probe);
-    refresh->probe = only_column(row);
+    refresh->probe = row_first_text(row);
 }
 
 static void take_xmin(struct server *server, struct bytes row)
 {
-    char *text = only_column(row);
+    char *text = row_first_text(row);
     ((struct refresh *)server->errand_context)->xmin = (uint32_t)strtoull(text, NULL, 10);
     free(text);
 }
 
 static void take_name(struct server *server, struct bytes row)
 {
-    char *name = only_column(row);
+    char *name = row_first_text(row);
     settings_add(&((struct refresh *)server->errand_context)->names, name, "");
     free(name);
 }

@@ -107,13 +107,7 @@ void sql_catalog_unref(struct sql_catalog *catalog)
 {
     if (catalog == NULL || atomic_fetch_sub(&catalog->references, 1) > 1)
         return;
-    struct risky_name *entry = catalog->names;
-    HASH_CLEAR(hh, catalog->names);
-    while (entry != NULL) {
-        struct risky_name *next = entry->hh.next;
-        free_name(entry);
-        entry = next;
-    }
+    HASH_FREE_ALL(catalog->names, free_name);
     map_free(catalog->map);
     free(catalog);
 }

@@ -8,14 +8,14 @@ enum {
     CHANGES_ROWS = FACET_INSERT | FACET_UPDATE | FACET_DELETE | FACET_TRUNCATE,
 };
 
-struct spot {
+struct map_node {
     uint32_t last_edge;
     uint32_t table;  /* 0 unless it is a user's relation */
     uint32_t leader; /* of the nodes that it was joined with */
     uint16_t facets_with[TRAIT_COUNT];
 };
 
-struct way {
+struct map_edge {
     uint32_t to;
     uint32_t previous_edge;
     uint16_t from_facets;
@@ -24,15 +24,15 @@ struct way {
 };
 
 /* Names with equal hashes lead to each other's nodes too, which only overstates. */
-struct signpost {
+struct map_name {
     uint64_t hash;
     uint32_t node;
 };
 
 struct map {
-    struct spot *nodes;
-    struct way *edges;
-    struct signpost *names; /* by hash, once finished */
+    struct map_node *nodes;
+    struct map_edge *edges;
+    struct map_name *names; /* by hash, once finished */
     uint32_t node_count;
     uint32_t edge_count;
     uint32_t name_count;
@@ -56,21 +56,21 @@ void map_add_node(struct map *map, enum node_class class, struct bytes id)
 {
     uint32_t index = map->node_count;
     map->nodes = array_grown(map->nodes, index, sizeof *map->nodes);
-    map->nodes[map->node_count++] = (struct spot){NO_EDGE, 0, index};
+    map->nodes[map->node_count++] = (struct map_node){NO_EDGE, 0, index};
     if (class != NODE_NAME)
         return;
     map->names = array_grown(map->names, map->name_count, sizeof *map->names);
-    map->names[map->name_count++] = (struct signpost){hash_bytes(id.data, id.size), index};
+    map->names[map->name_count++] = (struct map_name){hash_bytes(id.data, id.size), index};
     for (size_t i = 0; i < id.size; i++)
         map->has_non_ascii |= char_class_of(id.data[i]) == CHAR_HIGH;
 }
 
 void map_add_edge(struct map *map, struct port from, struct port to, enum edge_kind kind)
 {
-    struct spot *start = &map->nodes[from.node];
+    struct map_node *start = &map->nodes[from.node];
     map->edges = array_grown(map->edges, map->edge_count, sizeof *map->edges);
-    map->edges[map->edge_count] = (struct way){to.node, start->last_edge, (uint16_t)from.facets,
-                                               (uint16_t)to.facets, kind == EDGE_PARALLEL};
+    map->edges[map->edge_count] = (struct map_edge){to.node, start->last_edge, (uint16_t)from.facets,
+                                                    (uint16_t)to.facets, kind == EDGE_PARALLEL};
     start->last_edge = map->edge_count++;
 }
 
@@ -83,7 +83,7 @@ void map_add_traits(struct map *map, struct port port, unsigned traits)
 static uint32_t leader_of(struct map *map, uint32_t node)
 {
     while (map->nodes[node].leader != node) {
-        struct spot *follower = &map->nodes[node];
+        struct map_node *follower = &map->nodes[node];
         follower->leader = map->nodes[follower->leader].leader;
         node = follower->leader;
     }
@@ -105,7 +105,7 @@ void map_join(struct map *map, uint32_t node, uint32_t other)
 
 static int compare_names(const void *left, const void *right)
 {
-    const struct signpost *a = left, *b = right;
+    const struct map_name *a = left, *b = right;
     return (a->hash > b->hash) - (a->hash < b->hash);
 }
 
@@ -163,7 +163,7 @@ static void reach(struct map_walk *walk, uint32_t node, unsigned facets)
 
 static void visit(struct map_walk *walk, struct port port)
 {
-    const struct spot *node = &walk->map->nodes[port.node];
+    const struct map_node *node = &walk->map->nodes[port.node];
     for (unsigned i = 0; i < TRAIT_COUNT; i++)
         walk->footprint->traits |= node->facets_with[i] & port.facets ? 1U << i : 0;
     if (node->table != 0 && (port.facets & FACET_USE))
@@ -171,7 +171,7 @@ static void visit(struct map_walk *walk, struct port port)
     if (node->table != 0 && (port.facets & CHANGES_ROWS))
         add_table(&walk->footprint->written, node->table);
     for (uint32_t i = node->last_edge; i != NO_EDGE; i = walk->map->edges[i].previous_edge) {
-        const struct way *edge = &walk->map->edges[i];
+        const struct map_edge *edge = &walk->map->edges[i];
         if (edge->is_parallel)
             reach(walk, edge->to, port.facets & edge->to_facets);
         else if (port.facets & edge->from_facets)
@@ -182,8 +182,8 @@ static void visit(struct map_walk *walk, struct port port)
 void map_walk_from(struct map_walk *walk, const char *name, unsigned facets)
 {
     const struct map *map = walk->map;
-    struct signpost wanted = {hash_bytes(name, strlen(name))};
-    const struct signpost *found =
+    struct map_name wanted = {hash_bytes(name, strlen(name))};
+    const struct map_name *found =
         bsearch(&wanted, map->names, map->name_count, sizeof wanted, compare_names);
     if (found == NULL)
         return;

@@ -1,30 +1,13 @@
-/* Turns the rows of sql_catalog_query into a graph. */
-#include <stdlib.h>
+#include "catalog_rows.h"
 
 #include "builtin.h"
 #include "map.h"
-#include "sql/catalog.h"
 
 enum {
-    COLUMN_COUNT = 5,
     /* A row is stored, or tried for fit. */
     STORES = FACET_INSERT | FACET_UPDATE,
     FITS = STORES | FACET_COERCE,
     WRITES = STORES | FACET_DELETE | FACET_TRUNCATE | FACET_LOCK,
-};
-
-struct row {
-    const struct row_kind *kind;
-    uint32_t id;
-    uint32_t other;
-    char *name;
-    char *text;
-};
-
-struct sql_catalog_builder {
-    struct row *rows;
-    uint32_t count;
-    bool failed;
 };
 
 /* A row is about the object `id` of `class`, and adds to its `facets`, or to those that `name` spells. */
@@ -339,7 +322,7 @@ static unsigned spelled_facets(const char *letters)
     return facets;
 }
 
-static void add_to_graph(struct graph *graph, const struct row *row)
+void row_add_to_graph(struct graph *graph, const struct row *row)
 {
     const struct row_kind *kind = row->kind;
     struct port port = {graph_object(graph, kind->class, row->id),
@@ -347,65 +330,15 @@ static void add_to_graph(struct graph *graph, const struct row *row)
     kind->add(graph, row, port);
 }
 
-struct sql_catalog_builder *sql_catalog_begin(void)
+const struct row_kind *row_kind_named(struct bytes word)
 {
-    return xcalloc(1, sizeof(struct sql_catalog_builder));
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (bytes_equal(word, bytes_of(kinds[i].word)))
+            return &kinds[i];
+    return NULL;
 }
 
-static char *text_of(struct bytes column)
+bool row_is_source(const struct row *row)
 {
-    return column.data ? xmemdup(column.data, column.size) : xstrdup("");
-}
-
-static bool read_oid(struct bytes column, uint32_t *oid)
-{
-    char *text = text_of(column);
-    char *end;
-    unsigned long long value = strtoull(text, &end, 10);
-    bool valid = end != text && *end == '\0' && value <= UINT32_MAX;
-    free(text);
-    *oid = (uint32_t)value;
-    return valid;
-}
-
-void sql_catalog_add_row(struct sql_catalog_builder *builder, const struct bytes *columns, size_t count)
-{
-    struct row row = {0};
-    for (size_t i = 0; count == COLUMN_COUNT && row.kind == NULL && i < COUNT_OF(kinds); i++)
-        if (bytes_equal(columns[0], bytes_of(kinds[i].word)))
-            row.kind = &kinds[i];
-    if (row.kind == NULL || !read_oid(columns[1], &row.id) || !read_oid(columns[2], &row.other)) {
-        builder->failed = true;
-        return;
-    }
-    row.name = text_of(columns[3]);
-    row.text = text_of(columns[4]);
-    builder->rows = array_grown(builder->rows, builder->count, sizeof row);
-    builder->rows[builder->count++] = row;
-}
-
-static struct sql_catalog *build(const struct sql_catalog_builder *builder)
-{
-    struct graph *graph = graph_new();
-    graph_named(graph, NODE_NAME, DATABASE_NAME);
-    /* Sources come last, when every name that they can use is known. */
-    for (int sources = 0; sources <= 1; sources++)
-        for (uint32_t i = 0; i < builder->count; i++)
-            if ((builder->rows[i].kind->add == add_source) == sources)
-                add_to_graph(graph, &builder->rows[i]);
-    struct sql_catalog *catalog = graph_solve(graph);
-    graph_free(graph);
-    return catalog;
-}
-
-struct sql_catalog *sql_catalog_finish(struct sql_catalog_builder *builder)
-{
-    struct sql_catalog *catalog = builder->failed ? NULL : build(builder);
-    for (uint32_t i = 0; i < builder->count; i++) {
-        free(builder->rows[i].name);
-        free(builder->rows[i].text);
-    }
-    free(builder->rows);
-    free(builder);
-    return catalog;
+    return row->kind->add == add_source;
 }

@@ -2,7 +2,7 @@
  * mean the same under any setting. Columns that some versions lack are read through to_jsonb. */
 #include "sql/catalog.h"
 
-/* Each row is (kind, id, other, name, text); catalog_builder.c says what each kind makes of them. Where the
+/* Each row is (kind, id, other, name, text); catalog_rows.c says what each kind makes of them. Where the
  * name spells facets: r read, c coerce, l lock, = default, i insert, u update, d delete, t truncate. */
 /* clang-format off */
 const char sql_catalog_query[] =
