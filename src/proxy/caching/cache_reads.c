@@ -9,6 +9,7 @@
 #include "query/request.h"
 #include "query/usage.h"
 #include "routing/route.h"
+#include "util/reserve.h"
 #include "wire/writer.h"
 
 /* How long after a fetch its waiters wait for the catalog to vouch for the statement. */
@@ -221,7 +222,7 @@ enum cache_course caching_consider(struct client *client, const struct config_ru
     enum cache_course course = GOES_TO_SERVER;
     if (terms.problem != NULL)
         tell_problem(client, terms.problem);
-    else if (terms.ttl > 0 && configured()->cache_size > 0)
+    else if (terms.ttl > 0 && configured()->cache_size > 0 && !memory_is_short())
         course = client->mode != POOL_SESSION && is_lone_read(client)
                      ? look_up(client, text, terms, &slots, awaited)
                      : pass_on(client, CACHE_UNCACHEABLE);
