@@ -5,6 +5,7 @@
 #include "caching/caching.h"
 #include "errand.h"
 #include "routing/route.h"
+#include "util/reserve.h"
 
 enum {
     MAX_CATALOG_COLUMNS = 32
@@ -150,11 +151,12 @@ static void on_probed(struct server *server)
     struct refresh *refresh = server->errand_context;
     void (*then)(struct server *) = refresh->then;
     bool failed = has_failed(server);
-    if (!failed && !trust_probe_agrees(trust_of(refresh), refresh->probe)) {
+    bool is_outdated = !failed && !trust_probe_agrees(trust_of(refresh), refresh->probe);
+    if (is_outdated && !memory_is_short()) {
         read_catalog(server, refresh);
         return;
     }
-    refresh_end(refresh, !failed);
+    refresh_end(refresh, !failed && !is_outdated);
     then(server);
 }
 
