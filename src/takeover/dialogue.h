@@ -2,7 +2,6 @@
 #pragma once
 
 #include "conduit.h"
-#include "net/address.h"
 #include "pool/lease.h"
 #include "takeover/takeover.h"
 
@@ -34,10 +33,6 @@ enum {
 /* In the token of LETTER_STATE, beside the shutdown mode: the sender has itself been taken over. */
 #define STATE_SUPERSEDED 0x100U
 
-/* The abstract socket on which the process with these settings can be taken over. */
-struct endpoint meeting_point(const struct config_settings *settings);
-/* Who is at the other end. */
-struct address peer_of(int fd);
 /* How long until the pools are looked at again. */
 uint64_t lease_interval(void);
 
@@ -49,10 +44,7 @@ struct letter *state_letter(void);
 /* Returns the other process's shutdown. */
 enum shutdown_mode state_adopt(const struct letter *letter);
 
-/* In successor.c and predecessor.c, for each other. */
+/* Set once this process is serving. */
 extern const struct takeover_hooks *takeover_hooks;
-/* Takes over the socket. */
-void meeting_point_inherit(int fd);
-/* Leaves the meeting point to another process. */
-void meeting_point_leave(void);
+/* Whether a successor is in charge. */
 bool is_superseded(void);

@@ -1,7 +1,9 @@
 takeover_sources = files(
   'conduit.c',
   'dialogue.c',
+  'meeting.c',
   'predecessor.c',
+  'state.c',
   'successor.c',
 )
 takeover_deps = [proxy]

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "dialogue.h"
+#include "meeting.h"
 #include "net/http_sockets.h"
 #include "net/listener.h"
 #include "net/socket.h"

@@ -1,27 +1,18 @@
 /* The old process's dealings with the new one. It keeps its listeners open to the end, to carry on with if
  * the new one fails. */
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "dialogue.h"
-#include "net/http_sockets.h"
-#include "net/listener.h"
+#include "meeting.h"
 #include "proxy/client.h"
 #include "wire/writer.h"
 
 /* Console clients that cannot move are no reason to stay for long. */
 #define CONSOLE_GRACE SECONDS(1)
-#define MEETING_PAUSE MILLISECONDS(100)
 /* What has held this process up for so long, such as a frozen machine, may have held up the other too. */
 #define OWN_STALL SECONDS(2)
-
-const struct takeover_hooks *takeover_hooks;
-
-static int meeting_fd = -1;
-static uv_poll_t meeting_poll;
-static struct alarm meeting_pause;
 
 static struct {
     struct conduit *conduit; /* NULL if there is none */
@@ -41,19 +32,6 @@ static struct {
     uint64_t needed_at; /* when this process last had work */
     struct alarm review;
 } successor;
-
-void meeting_point_inherit(int fd)
-{
-    meeting_fd = fd;
-}
-
-void meeting_point_leave(void)
-{
-    if (meeting_fd < 0)
-        return;
-    uv_poll_stop(&meeting_poll);
-    alarm_clear(&meeting_pause);
-}
 
 bool takeover_has_successor(void)
 {
@@ -115,14 +93,6 @@ static void take_amendment(const struct letter *letter)
     pool->holds--;
 }
 
-static void on_knock(uv_poll_t *poll, int status, int ready);
-
-static void await_callers(struct alarm *alarm)
-{
-    (void)alarm;
-    uv_poll_start(&meeting_poll, UV_READABLE, on_knock);
-}
-
 static void close_pidfd(void)
 {
     if (successor.pidfd >= 0)
@@ -159,8 +129,7 @@ static void carry_on(const char *why)
         workers_resume();
         takeover_hooks->set_in_charge(true);
         takeover_hooks->point_at(getpid());
-        listen(meeting_fd, SOMAXCONN);
-        await_callers(NULL);
+        meeting_point_return();
     }
     log_write(LEVEL_WARNING, "takeover: the new process (pid %d) %s; carrying on", successor.pid, why);
 }
@@ -314,49 +283,6 @@ static void on_letter(struct letter *letter)
     successor.heard_at = clock_read();
 }
 
-struct welcome {
-    struct list letters;
-    bool is_whole;
-};
-
-static struct letter *add_to_welcome(struct welcome *welcome, char type, uint64_t token, int fd)
-{
-    struct letter *letter = letter_new(type, token);
-    welcome->is_whole &= fd < 0 || letter_enclose(letter, fd);
-    list_append(&welcome->letters, &letter->task.link);
-    return letter;
-}
-
-static void add_listener(void *welcome, int fd, const struct address *address)
-{
-    (void)address;
-    add_to_welcome(welcome, LETTER_LISTENER, listeners_were_activated(), fd);
-}
-
-/* Sends all of it, or nothing if the process is out of descriptors. */
-static bool send_welcome(struct conduit *conduit)
-{
-    struct welcome welcome = {.is_whole = true};
-    list_init(&welcome.letters);
-    struct letter *first = add_to_welcome(&welcome, LETTER_WELCOME, TRANSFER_VERSION, meeting_fd);
-    put_u32(&first->body, (uint32_t)getpid());
-    transfer_put_constants(&first->body);
-    for (size_t i = 0; i < http_sockets.count; i++)
-        add_to_welcome(&welcome, LETTER_HTTP, 0, http_sockets.fds[i]);
-    workers_halt(NULL);
-    listeners_each(add_listener, &welcome);
-    workers_resume();
-    add_to_welcome(&welcome, LETTER_LISTENER, 0, -1);
-    for (struct letter *each; (each = list_first(&welcome.letters, struct letter, task.link)) != NULL;) {
-        list_remove(&each->task.link);
-        if (welcome.is_whole)
-            conduit_send(conduit, each);
-        else
-            letter_free(each);
-    }
-    return welcome.is_whole;
-}
-
 static void await_preparation(struct conduit *conduit, int pid)
 {
     static const struct conduit_events events = {on_letter, on_broken};
@@ -371,62 +297,16 @@ static void await_preparation(struct conduit *conduit, int pid)
     alarm_set(&successor.review, worker_now() + lease_interval());
 }
 
-static const char *reason_to_refuse(const struct address *peer)
+static const char *obstacle(void)
 {
-    if (peer->uid != geteuid() && peer->uid != 0)
-        return "only its own system user or root may take over";
     if (successor.conduit != NULL)
         return "another process is taking over";
     return registry.shutdown != SHUTDOWN_NONE ? "it is shutting down" : takeover_hooks->obstacle();
 }
 
-static void on_knock(uv_poll_t *poll, int status, int ready)
-{
-    (void)poll;
-    (void)status;
-    (void)ready;
-    int fd = accept4(meeting_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0) {
-        /* Out of descriptors, the caller stays queued, and polling on would spin. */
-        uv_poll_stop(&meeting_poll);
-        alarm_set(&meeting_pause, worker_now() + MEETING_PAUSE);
-        return;
-    }
-    struct address peer = peer_of(fd);
-    struct conduit *conduit = conduit_open(fd);
-    const char *reason = reason_to_refuse(&peer);
-    if (reason == NULL && send_welcome(conduit)) {
-        await_preparation(conduit, peer.pid);
-        return;
-    }
-    reason = reason ? reason : "it is out of file descriptors";
-    log_write(LEVEL_WARNING, "takeover: refused pid %d of uid %u: %s", peer.pid, (unsigned)peer.uid, reason);
-    struct letter *refusal = letter_new(LETTER_REFUSAL, 0);
-    buffer_printf(&refusal->body, "%s", reason);
-    conduit_send(conduit, refusal);
-    conduit_close(conduit);
-}
-
 void takeover_offer(const struct takeover_hooks *hooks)
 {
+    static const struct meeting_events events = {obstacle, await_preparation};
     takeover_hooks = hooks;
-    struct endpoint endpoint = meeting_point(configured());
-    bool is_bound = meeting_fd >= 0;
-    if (!is_bound) {
-        meeting_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        is_bound = bind(meeting_fd, (const struct sockaddr *)&endpoint.address, endpoint.size) == 0;
-    }
-    /* Listening again makes this the process whose credentials the next one sees. */
-    if (!is_bound || listen(meeting_fd, SOMAXCONN) != 0) {
-        log_write(LEVEL_WARNING,
-                  "this process cannot be taken over: %s; is another running with the same listen_port and "
-                  "unix_socket_dir?",
-                  strerror(errno));
-        close(meeting_fd);
-        meeting_fd = -1;
-        return;
-    }
-    uv_poll_init(worker_loop(), &meeting_poll, meeting_fd);
-    alarm_init(&meeting_pause, await_callers);
-    await_callers(NULL);
+    meeting_point_open(&events);
 }
