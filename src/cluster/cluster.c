@@ -1,134 +1,16 @@
-/* The table of clusters, and the control thread's part in watching them. */
+/* The table of clusters. */
 #include <limits.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "util/buffer.h"
-#include "util/random.h"
 #include "watch.h"
-
-const struct cluster_events *cluster_events;
 
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct shared *table; /* under table_lock */
 
-/* The control thread's, and constant once the monitor runs. */
-static unsigned monitor_index;
-static uint64_t own_identity;
-static uv_sem_t monitor_stopped;
-
-/* The monitor's thread */
-
-static void on_stop(struct task *task)
-{
-    (void)task;
-    watches_hang_up();
-    uv_sem_post(&monitor_stopped);
-    for (;;)
-        pause();
-}
-
-/* The libraries that libpq uses take themselves apart at exit. */
-static void stop_monitor(void)
-{
-    static struct task stop;
-    task_init(&stop, on_stop);
-    uv_sem_init(&monitor_stopped, 0);
-    worker_post(monitor_index, &stop);
-    uv_sem_wait(&monitor_stopped);
-}
-
-static void start_monitor(void)
-{
-    clusters_identity();
-    monitor_index = worker_start_aside("monitor");
-    atexit(stop_monitor);
-}
-
-static void on_wake(struct task *task)
-{
-    watch_wake(CONTAINER_OF(task, struct shared, wake));
-}
-
-static void wake_monitor(struct shared *shared)
-{
-    unsigned monitor = shared->monitor;
-    if (monitor != 0)
-        worker_post(monitor, &shared->wake);
-}
-
-/* Verdicts */
-
-static bool differs(const struct host *host, const struct verdict *verdict)
-{
-    return host->role != verdict->role || host->allowance != verdict->allowance ||
-           host->is_drained != host_is_to_be_drained(host);
-}
-
-static void put_into_force(struct cluster *cluster, const struct verdict *verdicts)
-{
-    workers_halt(NULL);
-    cluster->primary = cluster->follows_roles ? NULL : cluster->hosts;
-    for (size_t i = 0; i < cluster->host_count; i++) {
-        struct host *host = &cluster->hosts[i];
-        host->role = verdicts[i].role;
-        host->allowance = verdicts[i].allowance;
-        host->is_drained = host_is_to_be_drained(host);
-        if (host->role == HOST_PRIMARY)
-            cluster->primary = host;
-    }
-    cluster_events->changed(cluster);
-    workers_resume();
-}
-
-static void apply_verdicts(struct shared *shared)
-{
-    struct cluster *cluster = &shared->cluster;
-    size_t count = cluster->host_count;
-    struct verdict verdicts[CONFIG_MAX_HOSTS];
-    bool has_changed = false;
-    shared->is_settled = true;
-    pthread_mutex_lock(&shared->lock);
-    for (size_t i = 0; i < count; i++) {
-        verdicts[i] = shared->hosts[i].verdict;
-        shared->hosts[i].obeyed = MAX(shared->hosts[i].obeyed, verdicts[i].allowance);
-        has_changed |= differs(&cluster->hosts[i], &verdicts[i]);
-        shared->is_settled &= verdicts[i].is_settled;
-    }
-    pthread_mutex_unlock(&shared->lock);
-    if (has_changed)
-        put_into_force(cluster, verdicts);
-
-    pthread_mutex_lock(&shared->lock);
-    for (size_t i = 0; i < count; i++) {
-        shared->hosts[i].obeyed = verdicts[i].allowance;
-        cluster->hosts[i].verified_at = verdicts[i].verified_at;
-    }
-    pthread_mutex_unlock(&shared->lock);
-    cluster_events->advanced();
-}
-
-/* New orders pass through here, so that the monitor sees them only when a reload is complete. */
-static void on_tend(struct task *task)
-{
-    struct shared *shared = CONTAINER_OF(task, struct shared, tend);
-    if (cluster_events == NULL || shared->is_retired)
-        return;
-    if (monitor_index == 0)
-        start_monitor();
-    apply_verdicts(shared);
-    pthread_mutex_lock(&shared->lock);
-    shared->has_new_orders |= shared->has_draft_orders;
-    shared->has_draft_orders = false;
-    pthread_mutex_unlock(&shared->lock);
-    shared->monitor = monitor_index;
-    wake_monitor(shared);
-}
-
 /* Only the control thread frees a cluster, so none goes away meanwhile. */
-static void each_cluster(void (*visit)(struct shared *shared, const void *context), const void *context)
+void clusters_each(void (*visit)(struct shared *shared, void *context), void *context)
 {
     pthread_mutex_lock(&table_lock);
     size_t count = HASH_COUNT(table), index = 0;
@@ -141,52 +23,21 @@ static void each_cluster(void (*visit)(struct shared *shared, const void *contex
     free(all);
 }
 
-static void tend_now(struct shared *shared, const void *context)
+static void on_tend(struct task *task)
 {
-    (void)context;
-    on_tend(&shared->tend);
+    cluster_tend(CONTAINER_OF(task, struct shared, tend));
 }
 
-void clusters_tend(void)
+static void on_wake(struct task *task)
 {
-    each_cluster(tend_now, NULL);
+    watch_wake(CONTAINER_OF(task, struct shared, wake));
 }
 
-void clusters_start(const struct cluster_events *events)
+void wake_monitor(struct shared *shared)
 {
-    cluster_events = events;
-    clusters_tend();
-}
-
-static bool all_are_settled(void)
-{
-    pthread_mutex_lock(&table_lock);
-    const struct shared *shared = table;
-    while (shared != NULL && shared->is_settled)
-        shared = shared->hh.next;
-    pthread_mutex_unlock(&table_lock);
-    return shared == NULL;
-}
-
-static void on_time_up(struct alarm *alarm)
-{
-    (void)alarm;
-    uv_stop(worker_loop());
-}
-
-/* The loop has to run for DNS. Signals wait until the process is up. */
-void clusters_await_first_round(void)
-{
-    sigset_t all, original;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &original);
-    struct alarm limit;
-    alarm_init(&limit, on_time_up);
-    alarm_set(&limit, clock_read() + FIRST_ROUND + FIRST_ROUND / 4);
-    while (alarm_is_set(&limit) && !all_are_settled())
-        uv_run(worker_loop(), UV_RUN_ONCE);
-    alarm_clear(&limit);
-    pthread_sigmask(SIG_SETMASK, &original, NULL);
+    unsigned monitor = shared->monitor;
+    if (monitor != 0)
+        worker_post(monitor, &shared->wake);
 }
 
 /* Coming and going */
@@ -344,7 +195,7 @@ void cluster_verify(struct cluster *cluster, struct host *host)
         wake_monitor(shared);
 }
 
-static void verify_if_named(struct shared *shared, const void *name)
+static void verify_if_named(struct shared *shared, void *name)
 {
     struct cluster *cluster = &shared->cluster;
     for (struct host *host = cluster->hosts; host < cluster->hosts + cluster->host_count; host++) {
@@ -355,7 +206,7 @@ static void verify_if_named(struct shared *shared, const void *name)
 
 void clusters_verify_name(const char *name)
 {
-    each_cluster(verify_if_named, name);
+    clusters_each(verify_if_named, (void *)name);
 }
 
 struct host_report cluster_report(const struct cluster *cluster, const struct host *host)
@@ -375,16 +226,4 @@ const char *host_role_name(enum host_role role)
                                         [HOST_REPLICA] = "replica",
                                         [HOST_REFUSED] = "refused"};
     return names[role];
-}
-
-uint64_t clusters_identity(void)
-{
-    if (own_identity == 0)
-        random_bytes(&own_identity, sizeof own_identity);
-    return own_identity;
-}
-
-void clusters_assume_identity(uint64_t identity)
-{
-    own_identity = identity;
 }

@@ -49,8 +49,8 @@ struct history {
 
 /* One replica, over one connection, against one history. All zeroes is the start. */
 struct follower {
-    uint64_t fresh_as_of; /* these two as in struct host */
-    uint64_t current_as_of;
+    uint64_t fresh_as_of;   /* as in struct host */
+    uint64_t current_as_of; /* the same, but perhaps an estimate; only for showing its lag */
 
     struct reading latest;
     uint64_t read_at; /* when that arrived */

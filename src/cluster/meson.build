@@ -8,8 +8,11 @@ cluster_sources = files(
   'libpq.c',
   'line.c',
   'probe.c',
+  'publication.c',
   'questions.c',
+  'schedule.c',
   'share.c',
+  'tending.c',
   'watch.c',
 )
 cluster_deps = [auth, net, libpq]

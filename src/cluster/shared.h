@@ -50,7 +50,12 @@ struct shared {
 /* Set before the monitor starts. */
 extern const struct cluster_events *cluster_events;
 
-/* On the control thread: puts every cluster's verdicts and drains into force. */
+/* From any thread. */
+void wake_monitor(struct shared *shared);
+
+/* For the control thread. Tending puts verdicts and drains into force, and passes on new orders. */
+void clusters_each(void (*visit)(struct shared *shared, void *context), void *context);
+void cluster_tend(struct shared *shared);
 void clusters_tend(void);
 bool host_is_to_be_drained(const struct host *host);
 

@@ -2,19 +2,12 @@
 #include "watch.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "util/log.h"
-
-/* How often the standbys are asked while the primary is missing, or slow to answer. */
-#define SEARCH_INTERVAL MILLISECONDS(50)
-/* Hurried samples come at most this often, after a burst. */
-#define HURRY_PAUSE (MILLISECONDS(1) / 2)
-#define HURRY_BURST (8 * HURRY_PAUSE)
 
 static struct list watches = {&watches, &watches};
 
@@ -23,11 +16,6 @@ static void review(struct watch *watch);
 static struct member *member_of(struct probe *probe)
 {
     return CONTAINER_OF(probe, struct member, probe);
-}
-
-static struct shared_host *shared_host_of(const struct member *member)
-{
-    return &member->watch->shared->hosts[member - member->watch->members];
 }
 
 /* Freshness */
@@ -88,157 +76,6 @@ static void compare_positions(struct watch *watch, uint64_t now)
         follow(&watch->members[i], now);
 }
 
-/* What to ask */
-
-static bool has_followers(const struct watch *watch)
-{
-    for (size_t i = 0; i < watch->count; i++) {
-        if (watch->members[i].follower.goal != 0)
-            return true;
-    }
-    return false;
-}
-
-static uint64_t sample_due(const struct watch *watch)
-{
-    const struct history *history = &watch->history;
-    uint64_t due = UINT64_MAX;
-    if (watch->hurried_at >= history->latest.asked_at)
-        due = clock_since(watch->hurry_clock, HURRY_BURST);
-    if (history->unflushed_since != 0 && !history->tail_reported && has_followers(watch))
-        due = MIN(due, history->unflushed_since + TAIL_PATIENCE);
-    return due;
-}
-
-static uint64_t status_due(const struct member *member, bool is_searching)
-{
-    const struct watch *watch = member->watch;
-    const struct monitoring *monitoring = &watch->orders.monitoring;
-    uint64_t interval = MIN(monitoring->interval, monitoring->timeout / 2);
-    uint64_t routine =
-        member->probe.reading.asked_at + (is_searching ? MIN(interval, SEARCH_INTERVAL) : interval);
-    uint64_t special = member == watch->primary ? sample_due(watch) : follower_next_poll(&member->follower);
-    return MIN(routine, special);
-}
-
-static uint64_t ask_what_is_due(struct member *member, bool is_searching, uint64_t now)
-{
-    struct watch *watch = member->watch;
-    if (!probe_is_ready(&member->probe))
-        return UINT64_MAX;
-    if (member == watch->primary && watch->wants_flush) {
-        watch->wants_flush = false;
-        if (has_followers(watch)) {
-            probe_ask_flush(&member->probe);
-            return UINT64_MAX;
-        }
-    }
-    uint64_t due = status_due(member, is_searching);
-    if (now < due)
-        return due;
-    if (member == watch->primary)
-        watch->hurry_clock = MAX(watch->hurry_clock, now) + HURRY_PAUSE;
-    probe_ask_status(&member->probe);
-    return UINT64_MAX;
-}
-
-/* From when on another host may have been promoted. */
-static uint64_t search_begins(const struct watch *watch)
-{
-    if (!watch->shared->cluster.follows_roles)
-        return UINT64_MAX;
-    const struct probe *probe = watch->primary ? &watch->primary->probe : NULL;
-    if (probe == NULL || probe->line == NULL)
-        return 0;
-    return probe->question != QUESTION_NONE ? probe->asked_at + SEARCH_INTERVAL : UINT64_MAX;
-}
-
-/* The allowance comes first: by the time it has fallen, no more connections are being opened. */
-static int connections_held(const struct member *member)
-{
-    struct shared *shared = member->watch->shared;
-    pthread_mutex_lock(&shared->lock);
-    int obeyed = shared_host_of(member)->obeyed;
-    pthread_mutex_unlock(&shared->lock);
-    int connections = member->host->connections;
-    return obeyed == INT_MAX ? connections : MAX(obeyed, connections);
-}
-
-static uint64_t ask_all(struct watch *watch, uint64_t now)
-{
-    uint64_t search_at = search_begins(watch), due = UINT64_MAX;
-    for (struct member *member = watch->members; member < watch->members + watch->count; member++) {
-        uint64_t census = allotment_review(&member->allotment, &member->probe, connections_held(member), now);
-        uint64_t status = ask_what_is_due(member, now >= search_at, now);
-        due = MIN(MIN(due, probe_patience(&member->probe, now)), MIN(census, status));
-    }
-    search_at = search_begins(watch);
-    return now < search_at ? MIN(due, search_at) : due;
-}
-
-static uint64_t review_probes(struct watch *watch, uint64_t now)
-{
-    uint64_t due = UINT64_MAX;
-    for (size_t i = 0; i < watch->count; i++) {
-        struct member *member = &watch->members[i];
-        allotment_heed(&member->allotment, &member->probe);
-        uint64_t own = probe_review(&member->probe, watch->primary == NULL, now);
-        due = MIN(due, own);
-    }
-    return due;
-}
-
-/* Telling the other threads */
-
-static void write_report(const struct member *member, struct host_report *report, uint64_t now)
-{
-    const struct share *share = &member->allotment.share;
-    const struct probe *probe = &member->probe;
-    bool has_answered = probe->finding == FOUND_PRIMARY || probe->finding == FOUND_STANDBY;
-    *report = (struct host_report){
-        .timeline = has_answered ? MAX(probe->reading.timeline, member->follower.latest.timeline) : 0,
-        .position = has_answered ? probe->reading.position : 0,
-        .has_lag = member->follower.current_as_of != 0,
-        .lag_bytes = clock_since(member->watch->history.latest.position, member->follower.latest.position),
-        .lag_time = follower_lag(&member->follower, &member->watch->history, now),
-        .instances = share->own.budget != 0 ? (int)share->rival_count + 1 : 0,
-    };
-    memcpy(report->error, probe->error, sizeof report->error);
-}
-
-/* Returns whether that is news. */
-static bool write_verdict(const struct member *member, struct verdict *verdict)
-{
-    struct verdict before = *verdict;
-    bool is_settled = before.is_settled || (member->probe.finding != FOUND_NOTHING_YET &&
-                                            allotment_is_settled(&member->allotment, &member->probe));
-    *verdict =
-        (struct verdict){member->role, member->allotment.allowance, member->probe.verified_at, is_settled};
-    return verdict->role != before.role || verdict->allowance != before.allowance ||
-           verdict->verified_at != before.verified_at || is_settled != before.is_settled;
-}
-
-static void publish(struct watch *watch, uint64_t now)
-{
-    struct shared *shared = watch->shared;
-    bool has_news = false, has_advanced = false;
-    pthread_mutex_lock(&shared->lock);
-    for (const struct member *member = watch->members; member < watch->members + watch->count; member++) {
-        struct host *host = member->host;
-        uint64_t catch_up_time = follower_catch_up_time(&member->follower, now);
-        has_advanced |= member->follower.fresh_as_of != host->fresh_as_of;
-        host->fresh_as_of = member->follower.fresh_as_of;
-        host->catch_up_time = catch_up_time;
-        write_report(member, &shared_host_of(member)->report, now);
-        has_news |= write_verdict(member, &shared_host_of(member)->verdict);
-    }
-    pthread_mutex_unlock(&shared->lock);
-    if (has_news)
-        worker_post(worker_count, &shared->tend);
-    if (has_advanced)
-        cluster_events->advanced();
-}
-
 /* The loop */
 
 /* It only ever moves forward in time by firing, which saves most of the system calls. */
@@ -262,14 +99,26 @@ static void on_timer(uv_poll_t *poll, int status, int events)
     review(watch);
 }
 
+static uint64_t review_probes(struct watch *watch, uint64_t now)
+{
+    uint64_t due = UINT64_MAX;
+    for (size_t i = 0; i < watch->count; i++) {
+        struct member *member = &watch->members[i];
+        allotment_heed(&member->allotment, &member->probe);
+        uint64_t own = probe_review(&member->probe, watch->primary == NULL, now);
+        due = MIN(due, own);
+    }
+    return due;
+}
+
 static void review(struct watch *watch)
 {
     uint64_t now = clock_read();
     uint64_t deadline = review_probes(watch, now);
     uint64_t judgement = watch_judge(watch, now);
     compare_positions(watch, now);
-    publish(watch, now);
-    uint64_t question = ask_all(watch, now);
+    watch_publish(watch, now);
+    uint64_t question = watch_ask(watch, now);
     wake_by(watch, MIN(MIN(judgement, question), deadline));
 }
 

@@ -38,12 +38,22 @@ struct watch {
     uint64_t timer_at;
 };
 
+static inline struct shared_host *shared_host_of(const struct member *member)
+{
+    return &member->watch->shared->hosts[member - member->watch->members];
+}
+
 /* Starts watching if need be, and takes up new orders and requests. */
 void watch_wake(struct shared *shared);
 void watch_end(struct shared *shared);
 /* Closes every connection. */
 void watches_hang_up(void);
 
-/* In judgement.c: gives the members their roles, and logs what has changed. Returns when to call again at the
- * latest. */
+/* The steps of a review. Those that return a time have to be called again by then. */
+
+/* In judgement.c: gives the members their roles, and logs what has changed. */
 uint64_t watch_judge(struct watch *watch, uint64_t now);
+/* In publication.c. */
+void watch_publish(struct watch *watch, uint64_t now);
+/* In schedule.c: asks what is due. */
+uint64_t watch_ask(struct watch *watch, uint64_t now);
