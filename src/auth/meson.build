@@ -1,11 +1,14 @@
 auth_sources = files(
+  'base64.c',
   'crypto.c',
   'keyring.c',
   'ldap_names.c',
   'saslprep.c',
-  'scram.c',
+  'scram_client.c',
   'scram_keys.c',
+  'scram_server.c',
   'scram_text.c',
+  'scram_transcript.c',
   'secret.c',
   'verifier.c',
 )

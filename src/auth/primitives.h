@@ -1,4 +1,4 @@
-/* The part of crypto.c that only this module needs. */
+/* The hashes and encodings that only this module needs. */
 #pragma once
 
 #include "auth/crypto.h"

@@ -96,7 +96,6 @@ static struct verification *take_next(struct service *service)
 
 static void *serve(void *service)
 {
-    pthread_setname_np(pthread_self(), "verifier");
     for (struct verification *next; (next = take_next(service)) != NULL;) {
         next->cause[0] = '\0';
         next->passed = verify(next);
