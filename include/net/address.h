@@ -32,8 +32,6 @@ enum {
 bool host_is_unix(const char *host);
 /* False if the path is too long. */
 bool endpoint_unix(struct endpoint *endpoint, const char *directory, int port);
-/* False if `host` is not a numeric address. */
-bool endpoint_numeric(struct endpoint *endpoint, const char *host, int port);
 /* For a host of any kind. The endpoint is filled in only for HOST_USABLE. */
 enum host_form {
     HOST_USABLE,

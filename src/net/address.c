@@ -36,7 +36,7 @@ void endpoint_from(struct endpoint *endpoint, const struct sockaddr *address, in
         ((struct sockaddr_in6 *)&endpoint->address)->sin6_port = htons((uint16_t)port);
 }
 
-bool endpoint_numeric(struct endpoint *endpoint, const char *host, int port)
+static bool endpoint_numeric(struct endpoint *endpoint, const char *host, int port)
 {
     struct sockaddr_storage parsed;
     if (uv_ip4_addr(host, port, (struct sockaddr_in *)&parsed) != 0 &&

@@ -6,6 +6,7 @@ net_sources = files(
   'listener_bind.c',
   'lookup.c',
   'resolver.c',
+  'resolver_sockets.c',
   'resolver_zones.c',
   'send_many.c',
   'socket.c',

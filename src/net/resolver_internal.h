@@ -1,4 +1,4 @@
-/* What the cache of names and the watch on their zones share. */
+/* What the resolver's files share. */
 #pragma once
 
 #include <ares.h>
@@ -50,6 +50,11 @@ void resolver_query_begins(struct resolver *resolver);
 void resolver_query_ends(struct resolver *resolver);
 /* Asks for the host's addresses, unless that is under way. */
 void resolver_ask(struct host *host);
+
+/* resolver_sockets.c */
+
+/* For ARES_OPT_SOCK_STATE_CB. */
+void resolver_watch_socket(void *resolver, ares_socket_t socket, int readable, int writable);
 
 /* resolver_zones.c */
 

@@ -47,6 +47,14 @@ const char *local_endpoints_find(struct local_endpoints *found, const char *host
     return NULL;
 }
 
+static int give_up(int fd)
+{
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
 int socket_bind(const struct endpoint *endpoint, const struct config_settings *settings)
 {
     int family = endpoint->address.ss_family;
@@ -62,10 +70,7 @@ int socket_bind(const struct endpoint *endpoint, const struct config_settings *s
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
     if (bind(fd, (const struct sockaddr *)&endpoint->address, endpoint->size) == 0)
         return fd;
-    int error = errno;
-    close(fd);
-    errno = error;
-    return -1;
+    return give_up(fd);
 }
 
 int socket_connect(const struct endpoint *endpoint, const struct config_settings *settings)
@@ -77,8 +82,5 @@ int socket_connect(const struct endpoint *endpoint, const struct config_settings
     socket_tune(fd, family, settings);
     if (connect(fd, (const struct sockaddr *)&endpoint->address, endpoint->size) == 0 || errno == EINPROGRESS)
         return fd;
-    int error = errno;
-    close(fd);
-    errno = error;
-    return -1;
+    return give_up(fd);
 }

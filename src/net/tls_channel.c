@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "tls_names.h"
@@ -200,4 +201,21 @@ void channel_say_goodbye(struct tls_channel *channel, struct buffer *records)
 {
     if (prepare(channel, bytes_of(""), records) && SSL_shutdown(channel->ssl) < 0)
         ERR_clear_error();
+}
+
+void channel_describe(const struct tls_channel *channel, char *text, size_t size)
+{
+    SSL *ssl = channel->ssl;
+    const SSL_CIPHER *cipher = SSL_get_current_cipher(ssl);
+    int exchange = SSL_CIPHER_get_kx_nid(cipher);
+    int group =
+        exchange == NID_kx_any || exchange == NID_kx_ecdhe ? (int)SSL_get_negotiated_group(ssl) : NID_undef;
+    const char *label = "", *name = "";
+    if (group != NID_undef && !(group & TLSEXT_nid_unknown)) {
+        name = OBJ_nid2sn(group);
+        bool finite_field = strncmp(name, "ffdhe", strlen("ffdhe")) == 0;
+        label = finite_field ? "/DH=" : "/ECDH=";
+        name += finite_field ? strlen("ffdhe") : 0;
+    }
+    snprintf(text, size, "%s/%s%s%s", SSL_get_version(ssl), SSL_CIPHER_get_name(cipher), label, name);
 }

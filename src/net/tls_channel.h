@@ -34,3 +34,6 @@ struct bytes channel_decrypt(struct tls_channel *channel, struct bytes input, st
 void channel_set_wiping(struct tls_channel *channel, bool wipes);
 void channel_encrypt(struct tls_channel *channel, struct bytes plain, struct buffer *records);
 void channel_say_goodbye(struct tls_channel *channel, struct buffer *records);
+
+/* The version, cipher and key exchange of an established one. */
+void channel_describe(const struct tls_channel *channel, char *text, size_t size);

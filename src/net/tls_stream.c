@@ -1,7 +1,6 @@
 /* The TLS of a stream: negotiating it, and passing the stream's bytes through it. */
 #include <errno.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -339,20 +338,7 @@ const char *stream_tls_describe(const struct stream *stream, char text[TLS_TEXT_
 {
     if (!stream_is_encrypted(stream))
         return "";
-    SSL *ssl = stream->tls->channel.ssl;
-    const SSL_CIPHER *cipher = SSL_get_current_cipher(ssl);
-    int exchange = SSL_CIPHER_get_kx_nid(cipher);
-    int group =
-        exchange == NID_kx_any || exchange == NID_kx_ecdhe ? (int)SSL_get_negotiated_group(ssl) : NID_undef;
-    const char *label = "", *name = "";
-    if (group != NID_undef && !(group & TLSEXT_nid_unknown)) {
-        name = OBJ_nid2sn(group);
-        bool finite_field = strncmp(name, "ffdhe", strlen("ffdhe")) == 0;
-        label = finite_field ? "/DH=" : "/ECDH=";
-        name += finite_field ? strlen("ffdhe") : 0;
-    }
-    snprintf(text, TLS_TEXT_SIZE, "%s/%s%s%s", SSL_get_version(ssl), SSL_CIPHER_get_name(cipher), label,
-             name);
+    channel_describe(&stream->tls->channel, text, TLS_TEXT_SIZE);
     return text;
 }
 
