@@ -355,6 +355,22 @@ static bool is_alive(const struct cache_result *result, uint64_t now)
            result->as_of > slots_changed_at(result->slots, result->slot_count);
 }
 
+/* An abandoned refresh leaves the old result in place. */
+static void conclude_fetch(struct shard *shard, struct entry *entry, bool is_kept)
+{
+    struct cache_result *fetch = entry->fetch;
+    disown_fetch(entry);
+    if (fetch->state != RESULT_ABANDONED)
+        drop_result(shard, entry);
+    if (is_kept) {
+        entry->result = result_ref(fetch);
+        entry->account->entries += fetch->state == RESULT_FILLED;
+        charge(shard, entry, cost_of_result(fetch));
+    } else if (entry->result == NULL) {
+        remove_entry(shard, entry);
+    }
+}
+
 bool cache_settle(struct cache_result *fetch, const struct cache_settlement *settlement)
 {
     struct shard *shard = &shards[fetch->shard];
@@ -371,19 +387,8 @@ bool cache_settle(struct cache_result *fetch, const struct cache_settlement *set
     pthread_mutex_lock(&shard->lock);
     fetch->state = state;
     bool has_waiters = fetch->has_waiters;
-    struct entry *entry = fetch->entry;
-    if (entry != NULL) {
-        disown_fetch(entry);
-        if (state != RESULT_ABANDONED)
-            drop_result(shard, entry);
-        if (is_kept) {
-            entry->result = result_ref(fetch);
-            entry->account->entries += state == RESULT_FILLED;
-            charge(shard, entry, cost);
-        } else if (entry->result == NULL) {
-            remove_entry(shard, entry);
-        }
-    }
+    if (fetch->entry != NULL)
+        conclude_fetch(shard, fetch->entry, is_kept);
     pthread_mutex_unlock(&shard->lock);
     cache_result_unref(fetch);
     make_room(settlement->limit, cost);
