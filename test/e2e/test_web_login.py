@@ -9,7 +9,7 @@ from harness.logins import SCRAM, with_rules
 from harness.passwords import md5_secret, scram_secret
 from harness.pooler import ADMIN, WATCHER
 from harness.system import LOOPBACK
-from harness.waiting import in_parallel, wait_for_value
+from harness.waiting import in_parallel
 from test_pam import start_with_pam  # noqa: F401
 
 PASSWORD = "pä:ss word"
@@ -105,4 +105,8 @@ def test_token_is_needed_and_ends(start_pooler, web):
     web.request("/logout", "POST", left)
     assert status_with(left) == 401
     pooler.reload(stats_users=f"{WATCHER}, ant", secrets={"ant": "another"})
-    wait_for_value(lambda: [*map(status_with, [changed, unlisted, kept])], [401, 401, 200])
+    assert [*map(status_with, [changed, unlisted, kept])] == [401, 401, 200]
+    pooler.reload(secrets={"ant": "a third"})
+    renewed = web.log_in("ant", "a third")
+    web.metrics()  # which has the HTTP thread catch up
+    assert status_with(renewed) == 200

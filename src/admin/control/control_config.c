@@ -7,6 +7,7 @@
 
 #include "auth/keyring.h"
 #include "daemon.h"
+#include "http/web.h"
 #include "net/listener.h"
 #include "net/lookup.h"
 #include "net/tls.h"
@@ -85,6 +86,7 @@ static void commit(const struct config *next, struct tls_setup *tls)
     registry_configure(next);
     listeners_retune(&next->settings);
     workers_resume();
+    web_note_reload();
     lookups_forget_unused(next);
     config_release(before);
 }

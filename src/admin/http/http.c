@@ -79,10 +79,22 @@ const char *http_argument(const struct http_request *request, const char *name)
     return MHD_lookup_connection_value(connection_of(request)->handle, MHD_GET_ARGUMENT_KIND, name);
 }
 
+/* What the library has allocated, only it may free. */
+static char *take_text(char *given)
+{
+    char *copy = xstrdup(given);
+    if (given != NULL)
+        explicit_bzero(given, strlen(given));
+    MHD_free(given);
+    return copy;
+}
+
 bool http_credentials(const struct http_request *request, char **user, char **password)
 {
     struct MHD_Connection *handle = connection_of(request)->handle;
-    *user = MHD_basic_auth_get_username_password(handle, password);
+    char *given_password = NULL, *given_user = MHD_basic_auth_get_username_password(handle, &given_password);
+    *user = take_text(given_user);
+    *password = given_user ? take_text(given_password) : NULL;
     const char *header = MHD_lookup_connection_value(handle, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
     if (header != NULL)
         explicit_bzero((char *)header, strlen(header));

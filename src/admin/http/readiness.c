@@ -67,7 +67,7 @@ static struct readiness assess(void)
     return now;
 }
 
-static void publish(void)
+void readiness_publish(void)
 {
     struct readiness now = assess();
     pthread_mutex_lock(&lock);
@@ -83,7 +83,7 @@ static void publish(void)
 
 static void on_alarm(struct alarm *alarm)
 {
-    publish();
+    readiness_publish();
     alarm_set(alarm, worker_now() + INTERVAL);
 }
 
@@ -96,7 +96,7 @@ void readiness_start(void)
 
 const char *readiness_obstacle(void)
 {
-    publish();
+    readiness_publish();
     return published_obstacle(NULL);
 }
 

@@ -6,6 +6,8 @@
 
 /* For the control thread. */
 void readiness_start(void);
+/* Does not wait for the next time. */
+void readiness_publish(void);
 /* Why a new client would not be served just now, or NULL. */
 const char *readiness_obstacle(void);
 

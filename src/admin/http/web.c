@@ -195,6 +195,13 @@ bool web_is_busy(void)
     return configured()->http_listen != NULL && !http_has_wound_down();
 }
 
+/* Logins and sessions are judged by the published configuration. */
+void web_note_reload(void)
+{
+    if (configured()->http_listen != NULL)
+        readiness_publish();
+}
+
 /* Alone on its port, a process that is shutting down goes on saying so. */
 void web_note_shutdown(void)
 {

@@ -9,4 +9,5 @@ void web_start(void);
 void web_set_accepting(bool accepting);
 /* Whether an exit would cut a request short, or one could still be accepted. */
 bool web_is_busy(void);
+void web_note_reload(void);
 void web_note_shutdown(void);

@@ -15,6 +15,10 @@ bool web_is_busy(void)
     return false;
 }
 
+void web_note_reload(void)
+{
+}
+
 void web_note_shutdown(void)
 {
 }

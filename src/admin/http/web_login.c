@@ -32,6 +32,8 @@ struct attempt {
     struct address remote;
     struct address local;
     char *user;
+    const struct config
+        *config; /* from before the check, so that no session outlives the secret that it showed */
     int fd;
     int console_fd;
     struct task task;
@@ -90,10 +92,8 @@ static void admit(struct attempt *attempt)
 {
     debt_of(&attempt->remote)->until -= FAILURE_INTERVAL;
     struct buffer text = {0};
-    const struct config *config = published_config();
     json_write(&text, json_pack("{s:s}", "token",
-                                token_issue(config, attempt->user, &attempt->remote, clock_read())));
-    config_release(config);
+                                token_issue(attempt->config, attempt->user, &attempt->remote, clock_read())));
     http_answer_all(&attempt->requests, (struct http_reply){HTTP_OK, JSON_TYPE, buffer_bytes(&text)});
     buffer_free(&text);
 }
@@ -105,6 +105,7 @@ static void on_closed(uv_handle_t *handle)
         return;
     close(attempt->fd);
     buffer_free(&attempt->replies);
+    config_release(attempt->config);
     free(attempt->user);
     free(attempt);
 }
@@ -180,6 +181,7 @@ static void begin_attempt(struct http_request *request, const char *user, const 
     *attempt = (struct attempt){.remote = request->remote,
                                 .local = request->local,
                                 .user = xstrdup(user),
+                                .config = published_config(),
                                 .fd = fds[0],
                                 .console_fd = fds[1],
                                 .poll.data = attempt,
