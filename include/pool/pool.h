@@ -101,6 +101,9 @@ struct pool {
 
     struct list database_link; /* these under the registry's lock */
     struct list user_link;
+    struct {
+        struct list of_database, of_user, of_all;
+    } connected_links; /* while `budgeted` is above 0 */
     struct list starved_link;
     uint64_t starved_at;          /* when it last asked in vain */
     uint64_t room_reserved_until; /* for a connection outside its size */

@@ -9,6 +9,11 @@
 #include "util/list.h"
 #include "wire/error.h"
 
+enum {
+    /* Added to max_client_conn, this bounds what can be had without a password: connections, and pools. */
+    ROOM_FOR_STRANGERS = 1000
+};
+
 struct database {
     UT_hash_handle hh;
     char *name;
@@ -28,7 +33,8 @@ struct database {
     struct cache_account *_Atomic cache_account; /* NULL until a client asks for the cache */
     _Atomic int password_checks;                 /* logins to its server that try a client's password */
 
-    struct list pools; /* these under the registry's lock */
+    struct list pools;     /* these under the registry's lock */
+    struct list connected; /* those of the pools that have a server connection */
     int clients;
     int guests; /* logins that are using its pools to be authenticated, and stand-ins */
     int servers;
@@ -43,8 +49,9 @@ struct user {
     UT_hash_handle hh;
     char *name;
     struct list pools; /* these under the registry's lock */
-    int clients;       /* that logged in under this name */
-    int stand_ins;     /* for those */
+    struct list connected;
+    int clients;   /* that logged in under this name */
+    int stand_ins; /* for those */
     int servers;
     uint64_t client_idle_timeout; /* halted */
 };
@@ -73,6 +80,8 @@ struct registry {
     struct database *databases;
     struct user *users;
     struct pool *pools;
+    struct list connected;
+    int unproven_pools;  /* that only guests have asked for; too high until the next registry_inspect */
     struct list starved; /* pools that a shared limit keeps from growing */
 
     _Atomic int clients; /* past their startup packet; not the console's */
@@ -106,6 +115,9 @@ struct pool *registry_admit(const char *name, const char *login_name, const stru
 /* Counts a login in as a guest of this user's pool, whatever user the database forces. NULL if there is no
  * such database. `on_demand` says that the name is the client's choice. */
 struct pool *registry_admit_guest(const char *name, const char *user, bool on_demand);
+/* Whether that would create no pool, or one that there is room for. If not, this error is the login's. */
+bool registry_has_room_for_guest(const char *name, const char *user);
+extern const struct error too_many_unproven_pools;
 /* For what comes from another process, and has passed its limits there. The first gives a pool with a hold,
  * or NULL if there is no such database. */
 struct pool *registry_hold_pool(const char *name, const char *user);

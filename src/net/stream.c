@@ -178,7 +178,9 @@ static void on_flush(struct task *task)
 
 void stream_write(struct stream *stream, struct bytes bytes)
 {
-    if (bytes.size >= DIRECT_WRITE_SIZE && !stream->blocked && !stream->detached)
+    /* Only sending shows a stream to be congested, which has to happen before small pieces pile up. */
+    bool is_due = bytes.size >= DIRECT_WRITE_SIZE || buffer_size(&stream->out) >= READ_SIZE;
+    if (is_due && !stream->blocked && !stream->detached)
         transmit(stream, bytes);
     else if (bytes.size > 0)
         buffer_append_bytes(stream_output(stream), bytes);

@@ -67,13 +67,43 @@ struct pool *registry_admit(const char *name, const char *login_name, const stru
     return pool;
 }
 
+const struct error too_many_unproven_pools = {
+    .code = SQLSTATE_TOO_MANY_CONNECTIONS,
+    .message = "too many logins for new databases or users",
+    .hint = "Try again in a moment.",
+};
+
+static bool is_known(const char *name, const char *user_name)
+{
+    struct pool_key key = {0};
+    HASH_FIND_STR(registry.databases, name, key.database);
+    HASH_FIND_STR(registry.users, user_name, key.user);
+    if (key.database == NULL || key.database->provisional)
+        return false;
+    const struct pool *pool;
+    HASH_FIND(hh, registry.pools, &key, sizeof key, pool);
+    const char *auth_user = config_auth_source(registry.config, key.database->entry).user;
+    return pool != NULL || (auth_user != NULL && strcmp(auth_user, user_name) == 0);
+}
+
+bool registry_has_room_for_guest(const char *name, const char *user)
+{
+    pthread_mutex_lock(&registry.lock);
+    bool has_room =
+        registry.unproven_pools - ROOM_FOR_STRANGERS < configured()->max_client_conn || is_known(name, user);
+    pthread_mutex_unlock(&registry.lock);
+    return has_room;
+}
+
 struct pool *registry_admit_guest(const char *name, const char *user, bool on_demand)
 {
     pthread_mutex_lock(&registry.lock);
     struct database *database = on_demand ? registry_provisional_database(name) : registry_database(name);
+    unsigned pools_before = HASH_COUNT(registry.pools);
     struct pool *pool = database ? registry_pool(database, registry_user(user)) : NULL;
     if (pool != NULL)
         count_client(pool, NULL, 1);
+    registry.unproven_pools += HASH_COUNT(registry.pools) > pools_before;
     pthread_mutex_unlock(&registry.lock);
     return pool;
 }

@@ -8,6 +8,11 @@
 /* How long a pool without any connection waits before it takes another pool's last one. */
 #define TIME_SLICE MILLISECONDS(50)
 
+/* Thousands of pools can be waiting for room, and only the first few can get it. */
+enum {
+    CALLED_AT_ONCE = 4
+};
+
 static bool database_is_full(const struct pool *pool)
 {
     int limit = pool->limits.max_db_connections;
@@ -43,6 +48,8 @@ static bool another_comes_first(const struct pool *pool, uint64_t now)
     bool ahead = true;
     list_each_safe(link, &registry.starved) {
         struct pool *other = CONTAINER_OF(link, struct pool, starved_link);
+        if (other == pool && pool->budgeted == 0)
+            break;
         if (other == pool)
             ahead = false;
         else if (clock_since(now, other->starved_at) > REQUEST_LIFE)
@@ -80,9 +87,9 @@ static void consider(struct victim *best, struct pool *candidate, int least_conn
 static void consider_other(struct victim *best, struct pool *other, struct pool *pool, enum claim claim,
                            bool overdue)
 {
-    if (other != pool && other->budgeted > 0)
+    if (other != pool)
         consider(best, other, pool->budgeted == 0 && overdue ? 1 : pool->budgeted + 2);
-    else if (other == pool && claim == CLAIM_OUTSIDE)
+    else if (claim == CLAIM_OUTSIDE)
         consider(best, pool, 2);
 }
 
@@ -91,18 +98,35 @@ static struct pool *choose_victim(struct pool *pool, enum claim claim, bool over
 {
     struct victim best = {NULL, UINT64_MAX};
     if (database_is_full(pool)) {
-        list_each(link, &pool->key.database->pools)
-            consider_other(&best, CONTAINER_OF(link, struct pool, database_link), pool, claim, overdue);
+        list_each(link, &pool->key.database->connected)
+            consider_other(&best, CONTAINER_OF(link, struct pool, connected_links.of_database), pool, claim,
+                           overdue);
     } else if (user_is_full(pool)) {
-        list_each(link, &pool->key.user->pools)
-            consider_other(&best, CONTAINER_OF(link, struct pool, user_link), pool, claim, overdue);
+        list_each(link, &pool->key.user->connected)
+            consider_other(&best, CONTAINER_OF(link, struct pool, connected_links.of_user), pool, claim,
+                           overdue);
     } else {
-        for (struct pool *other = registry.pools; other != NULL; other = other->hh.next) {
+        list_each(link, &registry.connected) {
+            struct pool *other = CONTAINER_OF(link, struct pool, connected_links.of_all);
             if (other->host == pool->host)
                 consider_other(&best, other, pool, claim, overdue);
         }
     }
     return best.pool;
+}
+
+/* The pool just before it in the line needs the same room, and makes it for both. */
+static bool is_spoken_for(const struct pool *pool, uint64_t now)
+{
+    if (pool->starved_link.previous == &registry.starved)
+        return false;
+    const struct pool *before = CONTAINER_OF(pool->starved_link.previous, struct pool, starved_link);
+    bool is_same_need = database_is_full(pool) ? before->key.database == pool->key.database
+                        : user_is_full(pool) ? before->key.user == pool->key.user && !database_is_full(before)
+                                             : before->host == pool->host && !database_is_full(before) &&
+                                                   !user_is_full(before);
+    return is_same_need && before->budgeted == 0 && pool->budgeted == 0 &&
+           clock_since(now, before->starved_at) <= REQUEST_LIFE;
 }
 
 static void starve(struct pool *pool, enum claim claim, uint64_t now)
@@ -112,7 +136,8 @@ static void starve(struct pool *pool, enum claim claim, uint64_t now)
         list_append(&registry.starved, &pool->starved_link);
     pool->starved_at = now;
 
-    struct pool *victim = has_room(pool) ? NULL : choose_victim(pool, claim, overdue);
+    struct pool *victim =
+        has_room(pool) || is_spoken_for(pool, now) ? NULL : choose_victim(pool, claim, overdue);
     if (victim == NULL)
         return;
     list_remove(&victim->starved_link);
@@ -124,11 +149,38 @@ static void starve(struct pool *pool, enum claim claim, uint64_t now)
 
 static void count(struct pool *pool, int change)
 {
+    bool was_connected = pool->budgeted > 0;
     pool->budgeted += change;
+    if (pool->budgeted > 0 && !was_connected) {
+        list_append(&pool->key.database->connected, &pool->connected_links.of_database);
+        list_append(&pool->key.user->connected, &pool->connected_links.of_user);
+        list_append(&registry.connected, &pool->connected_links.of_all);
+    } else if (pool->budgeted <= 0 && was_connected) {
+        list_remove(&pool->connected_links.of_database);
+        list_remove(&pool->connected_links.of_user);
+        list_remove(&pool->connected_links.of_all);
+    }
     pool->key.database->servers += change;
     pool->key.user->servers += change;
     if (pool->host != NULL)
         pool->host->connections += change;
+}
+
+/* Has those ask again who share a limit with the pool and may be next. */
+static void call_starved(const struct pool *pool)
+{
+    int unconnected = 0;
+    for (struct list *link = registry.starved.next; link != &registry.starved && unconnected < CALLED_AT_ONCE;
+         link = link->next) {
+        struct pool *other = CONTAINER_OF(link, struct pool, starved_link);
+        if (!share_a_limit(pool, other))
+            continue;
+        unconnected += other->budgeted == 0 && has_room(other) == has_room(pool);
+        pthread_mutex_lock(&other->lock);
+        other->ask_again_at = 0;
+        pthread_mutex_unlock(&other->lock);
+        pool_call_lanes(other);
+    }
 }
 
 bool budget_claim(struct pool *pool, enum claim claim, uint64_t now)
@@ -139,8 +191,11 @@ bool budget_claim(struct pool *pool, enum claim claim, uint64_t now)
     if (claim == CLAIM_OUTSIDE)
         pool->room_reserved_until = granted ? 0 : now + REQUEST_LIFE;
     if (granted) {
+        bool was_starved = !list_empty(&pool->starved_link);
         count(pool, 1);
         list_remove(&pool->starved_link);
+        if (was_starved)
+            call_starved(pool);
     } else if (claim != CLAIM_SPARE) {
         starve(pool, claim, now);
     }
@@ -169,14 +224,6 @@ void budget_change(struct pool *pool, int change)
 {
     pthread_mutex_lock(&registry.lock);
     count(pool, change);
-    list_each(link, &registry.starved) {
-        struct pool *other = CONTAINER_OF(link, struct pool, starved_link);
-        if (!share_a_limit(pool, other))
-            continue;
-        pthread_mutex_lock(&other->lock);
-        other->ask_again_at = 0;
-        pthread_mutex_unlock(&other->lock);
-        pool_call_lanes(other);
-    }
+    call_starved(pool);
     pthread_mutex_unlock(&registry.lock);
 }

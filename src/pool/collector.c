@@ -9,9 +9,16 @@
 /* Anyone can make a guest, so what only guests have used goes soon. */
 #define PROVISIONAL_LIFE SECONDS(1)
 
+/* With more databases or pools than this, so do those that nobody uses. */
+enum {
+    MANY = 10000
+};
+
 static bool database_has_expired(const struct database *database, uint64_t now)
 {
-    uint64_t life = database->provisional ? PROVISIONAL_LIFE : configured()->autodb_idle_timeout;
+    bool is_surplus = database->servers == 0 && HASH_COUNT(registry.databases) > MANY;
+    uint64_t life =
+        database->provisional || is_surplus ? PROVISIONAL_LIFE : configured()->autodb_idle_timeout;
     return database->entry == NULL ||
            (database_is_automatic(database) && database->clients + database->guests == 0 &&
             database->paused_at == 0 && !database->disabled && clock_expired(now, database->last_used, life));
@@ -27,7 +34,8 @@ static bool pool_is_garbage(const struct pool *pool, uint64_t now)
         return true;
     if (!pool->has_admitted)
         return clock_since(now, pool->last_used) >= PROVISIONAL_LIFE;
-    return clock_since(now, pool->last_used) >= UNUSED_POOL_LIFE &&
+    uint64_t life = HASH_COUNT(registry.pools) > MANY ? PROVISIONAL_LIFE : UNUSED_POOL_LIFE;
+    return clock_since(now, pool->last_used) >= life &&
            (pool->limits.min_pool_size == 0 || database->entry->user == NULL);
 }
 
@@ -36,11 +44,19 @@ static bool database_is_garbage(const struct database *database, uint64_t now)
     return list_empty(&database->pools) && database_has_expired(database, now);
 }
 
+/* Neither a client nor a server has shown that its names exist. */
+static bool pool_is_unproven(const struct pool *pool)
+{
+    return pool->key.database->provisional || (!pool->home->has_admitted && pool->budgeted == 0);
+}
+
 bool registry_inspect(uint64_t now)
 {
     bool garbage = false;
     pthread_mutex_lock(&registry.lock);
+    registry.unproven_pools = 0;
     for (struct pool *pool = registry.pools; pool != NULL; pool = pool->hh.next) {
+        registry.unproven_pools += pool_is_unproven(pool);
         if (!database_has_expired(pool->key.database, now))
             pool_top_up(pool);
         garbage = garbage || pool_is_garbage(pool, now);

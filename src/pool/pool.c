@@ -117,18 +117,28 @@ bool pool_has_waiters(struct pool *pool)
     return waiting;
 }
 
+static uint64_t since_of(const struct list *link)
+{
+    return CONTAINER_OF(link, struct waiter, link)->since;
+}
+
+/* The link before which it belongs. A request that comes back from a server keeps its early place, near the
+ * front, and one that follows a BEGIN keeps a place that is mostly near the back. */
+static struct list *place_for(struct list *waiters, uint64_t since)
+{
+    struct list *front = waiters->next, *back = waiters->previous;
+    for (; back != waiters && since_of(back) > since; back = back->previous, front = front->next) {
+        if (since_of(front) > since)
+            return front;
+    }
+    return back->next;
+}
+
 void pool_enqueue(struct lane *lane, struct waiter *waiter)
 {
     struct pool *pool = lane->pool;
     pthread_mutex_lock(&pool->lock);
-    /* A request that comes back from a server keeps its early place, near the front. */
-    struct list *later = &lane->waiters;
-    if (!list_empty(later) && CONTAINER_OF(later->previous, struct waiter, link)->since > waiter->since) {
-        do
-            later = later->next;
-        while (CONTAINER_OF(later, struct waiter, link)->since <= waiter->since);
-    }
-    list_append(later, &waiter->link);
+    list_append(place_for(&lane->waiters, waiter->since), &waiter->link);
     lane->waiting++;
     pool->waiting++;
     pthread_mutex_unlock(&pool->lock);

@@ -7,6 +7,7 @@
 
 struct registry registry = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
+    .connected = {&registry.connected, &registry.connected},
     .starved = {&registry.starved, &registry.starved},
 };
 
@@ -72,6 +73,7 @@ struct database *registry_provisional_database(const char *name)
     database->last_used = database->marks[0].time = database->marks[1].time = worker_now();
     trust_init(&database->trust);
     list_init(&database->pools);
+    list_init(&database->connected);
     HASH_ADD_STR(registry.databases, name, database);
     return database;
 }
@@ -102,6 +104,7 @@ struct user *registry_user(const char *name)
         user = xcalloc(1, sizeof *user);
         user->name = xstrdup(name);
         list_init(&user->pools);
+        list_init(&user->connected);
         configure_user(user);
         HASH_ADD_STR(registry.users, name, user);
     }

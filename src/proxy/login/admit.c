@@ -169,6 +169,7 @@ static void admit_to_pool(struct client *client)
 void login_authenticated(struct client *client)
 {
     client->login->step = LOGIN_PASSED;
+    login_end_anonymity(client->login);
     put_auth_request(client_output(client), AUTH_REQUEST_OK, bytes_of(""));
     if (client->login->missing_database != NULL)
         client_fail(client, client->login->missing_database);

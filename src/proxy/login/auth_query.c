@@ -46,6 +46,10 @@ static void go_on(struct client *client)
 /* False if the pooler has no such database. */
 static bool queue_in(struct client *client, const char *database, bool on_demand)
 {
+    if (on_demand && !registry_has_room_for_guest(database, source_of(client->login).user)) {
+        client_fail(client, &too_many_unproven_pools);
+        return true;
+    }
     struct pool *pool = registry_admit_guest(database, source_of(client->login).user, on_demand);
     if (pool == NULL)
         return false;

@@ -26,6 +26,32 @@ static struct list *own_logins(void)
     return &logins[worker_index];
 }
 
+/* Logins that max_client_conn does not count: before their startup packet, and for the console. */
+static _Thread_local struct {
+    struct list logins; /* oldest first */
+    unsigned count;
+} strangers;
+
+void login_end_anonymity(struct login *login)
+{
+    strangers.count -= !list_empty(&login->stranger_link);
+    list_remove(&login->stranger_link);
+}
+
+/* The oldest gives way, so that silent connections cannot keep out one that logs in at the usual speed. */
+static void add_stranger(struct login *login)
+{
+    if (strangers.count == 0)
+        list_init(&strangers.logins);
+    unsigned share =
+        ((unsigned)configured()->max_client_conn + ROOM_FOR_STRANGERS + worker_count - 1) / worker_count;
+    if (strangers.count >= share)
+        client_fail_with(CONTAINER_OF(strangers.logins.next, struct login, stranger_link)->client,
+                         SQLSTATE_TOO_MANY_CONNECTIONS, "too many connections have yet to log in");
+    list_append(&strangers.logins, &login->stranger_link);
+    strangers.count++;
+}
+
 static void time_out(struct client *client)
 {
     meter_timeout(client->lane, TIMEOUT_CLIENT_LOGIN);
@@ -56,6 +82,9 @@ void login_begin(struct client *client)
     client->stream.reads_secrets = true;
     list_init(&client->login->passthrough_link);
     list_append(own_logins(), &client->login->link);
+    list_init(&client->login->stranger_link);
+    if (client->state == CLIENT_LOGIN)
+        add_stranger(client->login);
 }
 
 void login_abandon(struct login *login)
@@ -63,6 +92,7 @@ void login_abandon(struct login *login)
     if (login->abandoned != NULL)
         *login->abandoned = true;
     passthrough_forget(login);
+    login_end_anonymity(login);
 }
 
 void login_resume(struct client *client)
@@ -137,6 +167,7 @@ static bool count_in(struct client *client)
     if (config_is_console(client->login->database))
         return true;
     client->counted = true;
+    login_end_anonymity(client->login);
     return ++registry.clients <= configured()->max_client_conn;
 }
 
@@ -236,6 +267,12 @@ static void take_parameters(struct client *client, uint32_t version, struct byte
     startup_free(&startup);
 }
 
+static void take_cancel_request(struct client *client, struct bytes key)
+{
+    login_end_anonymity(client->login);
+    cancel_requested(client, key);
+}
+
 /* The packet has been taken out of the input. */
 static void handle_startup_packet(struct client *client, struct bytes packet)
 {
@@ -249,7 +286,7 @@ static void handle_startup_packet(struct client *client, struct bytes packet)
         answer_encryption_request(client, &client->login->asked_for_gss, false,
                                   "received unencrypted data after GSSAPI encryption request");
     else if (version == CANCEL_REQUEST_CODE)
-        cancel_requested(client, reader.left);
+        take_cancel_request(client, reader.left);
     else if (version >> 16 == PROTOCOL_3_0 >> 16)
         take_parameters(client, version, reader.left);
     else if (version >> 16 == 2)

@@ -8,7 +8,8 @@
 
 struct login {
     struct client *client;
-    struct list link; /* among its worker's logins, oldest first */
+    struct list link;          /* among its worker's logins, oldest first */
+    struct list stranger_link; /* while nothing else limits the likes of it */
     enum login_step {
         LOGIN_STARTUP,
         LOGIN_PASSWORD, /* these five wait for the client's answer */
@@ -54,6 +55,8 @@ static inline bool login_is_looking_up(const struct client *client)
 }
 
 void login_begin(struct client *client);
+/* It has been authenticated, or counts against some limit. Safe to repeat. */
+void login_end_anonymity(struct login *login);
 /* Whether rules that ask for TLS are met. */
 bool login_is_encrypted(const struct client *client);
 /* Returns whether it needs more input. */

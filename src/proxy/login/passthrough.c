@@ -107,6 +107,10 @@ void passthrough_check(struct client *client)
         authenticate_refuse(client, "the user name is longer than a role's can be");
         return;
     }
+    if (!registry_has_room_for_guest(login->database, login->user)) {
+        client_fail(client, &too_many_unproven_pools);
+        return;
+    }
     struct pool *pool = registry_admit_guest(login->database, login->user, true);
     if (pool == NULL && configured()->auth_dbname != NULL)
         pool = registry_admit_guest(configured()->auth_dbname, login->user, false);

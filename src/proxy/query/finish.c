@@ -18,7 +18,7 @@
 #define ALL_PINS (PIN_ADVISORY_LOCK | PIN_TEMP_OBJECT | PIN_HELD_CURSOR | PIN_PREPARED)
 
 enum {
-    MAX_CHANNELS_SIZE = 4 * 1024 * 1024 /* in hexadecimal */
+    MAX_CHANNELS_SIZE = 2 * 1024 * 1024 /* in hexadecimal */
 };
 
 void backend_note_effects(struct backend *backend, uint32_t effects)
@@ -196,7 +196,7 @@ static const char *exceeded_limit(const struct client *client)
     if (settings_size(client->settings) > MAX_SETTINGS_SIZE)
         return "session settings take more than 1 MB";
     if (buffer_size(&exchange->readback.channels.entries) + unseen_channels > MAX_CHANNELS_SIZE)
-        return "the names of the session's channels take more than 2 MB";
+        return "the names of the session's channels take more than 1 MB";
     return NULL;
 }
 

@@ -251,6 +251,8 @@ static void take_message(struct server *server, const struct message *message)
     } else if (message->type == 'S') {
         const char *name = reader_cstring(&reader);
         settings_add(&server->login->reported, name, reader_cstring(&reader));
+        if (server->login->reported.count > MAX_REPORTED_PARAMETERS)
+            server_login_fail(server, NULL, &too_many_parameters);
     } else if (message->type == 'K') {
         server->pid = reader_u32(&reader);
         server->cancel_secret = reader_u32(&reader);
