@@ -72,5 +72,6 @@ void cache_result_unref(struct cache_result *result);
 
 /* Frees some of what is expired or invalidated, or beyond a lowered limit. Only one thread may call it. */
 void cache_sweep(uint64_t now, uint64_t limit);
+void cache_empty(void);
 /* Frees all that is expired or invalidated. */
 void cache_purge(uint64_t now);

@@ -423,6 +423,11 @@ void cache_sweep(uint64_t now, uint64_t limit)
     make_room(limit, SWEPT_EXCESS);
 }
 
+void cache_empty(void)
+{
+    make_room(0, UINT64_MAX);
+}
+
 void cache_purge(uint64_t now)
 {
     for (struct shard *shard = shards; shard < shards + SHARDS; shard++) {
