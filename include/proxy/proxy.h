@@ -35,6 +35,8 @@ void proxy_kill(const struct database *database);
 
 /* The rest is for the control thread. */
 
+/* Several times a second. While memory is short, it empties the cache and closes the greediest clients. */
+void proxy_review_memory(void);
 /* Makes the server connections obsolete that reached `host` at an address which it no longer has. */
 void proxy_address_vanished(const char *host, const struct address *address);
 

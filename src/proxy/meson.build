@@ -64,6 +64,7 @@ proxy_sources = files(
   'upkeep/holders.c',
   'upkeep/inquiry.c',
   'upkeep/refresh.c',
+  'upkeep/shortage.c',
   'upkeep/sweep.c',
   'upkeep/upkeep.c',
 )

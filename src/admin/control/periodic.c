@@ -5,6 +5,7 @@
 
 #include "net/worker.h"
 #include "pool/registry.h"
+#include "proxy/proxy.h"
 #include "sampler.h"
 #include "service.h"
 
@@ -49,6 +50,7 @@ static void end_period(uint64_t now)
 static void on_alarm(struct alarm *alarm)
 {
     uint64_t now = worker_now();
+    proxy_review_memory();
     if (clock_expired(now, period_started_at, configured()->stats_period))
         end_period(now);
     if (registry_inspect(now)) {

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "wire/error.h"
+
+extern const struct error out_of_memory;
