@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +16,7 @@
 #include "relay.h"
 #include "servers/tunnel.h"
 #include "sharing/ride.h"
+#include "upkeep/shortage.h"
 
 /* How long the work of a client that has left may run on. PostgreSQL would finish it, and clients count on
  * that for a last short statement; a long one only holds a connection for nobody. */
@@ -267,9 +269,10 @@ static void on_hung_up(struct stream *stream)
 
 static void on_ended(struct stream *stream, int error)
 {
-    (void)error;
     struct client *client = client_of(stream);
-    if (client->state == CLIENT_LOGIN && stream_tls_failure(stream) != NULL) {
+    if (error == ENOMEM) {
+        client_fail(client, &out_of_memory);
+    } else if (client->state == CLIENT_LOGIN && stream_tls_failure(stream) != NULL) {
         client_log(client, LEVEL_WARNING, "TLS handshake error: %s", stream_tls_failure(stream));
         client_close(client, "TLS handshake error");
     } else {

@@ -3,6 +3,8 @@
 #include <stdio.h>
 
 #include "config/rules.h"
+#include "upkeep/shortage.h"
+#include "util/reserve.h"
 
 enum {
     /* PostgreSQL's limits, past which it would close the connection. */
@@ -36,8 +38,19 @@ static size_t size_limit(char type)
     }
 }
 
+/* A statement is copied to be kept, described, shared and sent. */
+static bool has_room_to_handle(const struct message *message)
+{
+    return message->bytes.size < LARGE_ALLOCATION || !message_complete(message) ||
+           memory_has_room(4 * message->size);
+}
+
 bool client_message_valid(struct client *client, const struct message *message)
 {
+    if (!has_room_to_handle(message)) {
+        client_fail(client, &out_of_memory);
+        return false;
+    }
     char text[64];
     size_t limit = size_limit(message->type);
     if (limit == 0)
