@@ -7,9 +7,11 @@
 
 #include "send_many.h"
 #include "stream_io.h"
+#include "util/reserve.h"
 
 enum {
     READ_SIZE = 256 * 1024,
+    FRUGAL_READ_SIZE = 4096, /* so that buffers fill slowly while memory is short */
     DIRECT_WRITE_SIZE = 16 * 1024,
     LINGER_SECONDS = 5,
 };
@@ -51,8 +53,18 @@ void stream_consume(struct stream *stream, size_t size)
         buffer_consume(&stream->in, size);
 }
 
+static bool has_room_for(const struct buffer *in, size_t more)
+{
+    size_t size = buffer_size(in) + more;
+    return size < LARGE_ALLOCATION || more <= in->capacity - in->end || memory_has_room(2 * size);
+}
+
 void stream_deliver(struct stream *stream, struct bytes bytes)
 {
+    if (!has_room_for(&stream->in, bytes.size)) {
+        stream_end(stream, ENOMEM);
+        return;
+    }
     bool has_secret = stream->reads_secrets;
     stream->in.has_secret |= has_secret;
     if (stream->in.data == NULL)
@@ -82,7 +94,7 @@ static void receive(struct stream *stream)
         return;
     if (read_buffer == NULL)
         read_buffer = xmalloc(READ_SIZE);
-    ssize_t size = recv(stream->fd, read_buffer, READ_SIZE, 0);
+    ssize_t size = recv(stream->fd, read_buffer, memory_is_short() ? FRUGAL_READ_SIZE : READ_SIZE, 0);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (stream->through_tls)
