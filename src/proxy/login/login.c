@@ -6,6 +6,8 @@
 
 #include "cancel/cancel.h"
 #include "net/tls.h"
+#include "upkeep/shortage.h"
+#include "util/reserve.h"
 #include "wire/writer.h"
 
 /* PostgreSQL's own limits. */
@@ -216,6 +218,8 @@ static void begin_session(struct client *client, uint32_t version, const struct 
         client_fail_with(client, SQLSTATE_INVALID_AUTHORIZATION, "username too long");
     } else if (lacks_required_tls(client)) {
         client_fail_with(client, SQLSTATE_INVALID_AUTHORIZATION, "SSL required");
+    } else if (memory_is_short() && !config_is_console(login->database)) {
+        client_fail(client, &out_of_memory);
     } else if (!count_in(client)) {
         client_fail_with(client, SQLSTATE_TOO_MANY_CONNECTIONS,
                          "no more connections allowed (max_client_conn)");
