@@ -6,7 +6,7 @@
 
 #include "util/log.h"
 
-void random_bytes(void *out, size_t size)
+static void generate(void *out, size_t size)
 {
     if (RAND_bytes(out, (int)size) != 1) {
         log_write(LEVEL_FATAL, "could not get random numbers");
@@ -14,14 +14,27 @@ void random_bytes(void *out, size_t size)
     }
 }
 
+void random_bytes(void *out, size_t size)
+{
+    /* A call to OpenSSL costs the same for four bytes as for a few hundred, and every login needs two. */
+    static _Thread_local char batch[512];
+    static _Thread_local size_t left;
+    if (size > sizeof batch) {
+        generate(out, size);
+        return;
+    }
+    if (size > left) {
+        generate(batch, sizeof batch);
+        left = sizeof batch;
+    }
+    left -= size;
+    memcpy(out, batch + left, size);
+    explicit_bzero(batch + left, size);
+}
+
 uint32_t random_u32(void)
 {
-    /* A call to OpenSSL costs the same for four bytes as for a few hundred. */
-    static _Thread_local uint32_t batch[64];
-    static _Thread_local size_t left;
-    if (left == 0) {
-        random_bytes(batch, sizeof batch);
-        left = COUNT_OF(batch);
-    }
-    return batch[--left];
+    uint32_t number;
+    random_bytes(&number, sizeof number);
+    return number;
 }
