@@ -63,8 +63,9 @@ struct sharing {
     uint64_t turn_at;       /* when a waiter last got a connection */
     uint64_t turns_until;   /* how many did lately, as a debt in time */
     struct server *express; /* the proxy's */
-    uint64_t cost;          /* of a rider to its server, when nothing else holds that up */
-    uint64_t spent_until;   /* the budget for taking riders back, as a debt in time */
+    uint64_t work_time;     /* that servers have lately spent on this many riders: */
+    uint64_t work_requests;
+    uint64_t spent_until; /* the budget for taking riders back, as a debt in time */
 };
 
 /* No reply, however slow, comes sooner than the round trip. */
@@ -75,7 +76,8 @@ void sharing_note_wait(struct sharing *sharing, uint64_t wait);
 uint64_t sharing_short_limit(const struct sharing *sharing);
 /* A connection that is silent this long has stalled. */
 uint64_t sharing_stall_limit(const struct sharing *sharing);
-/* Records that a server took this long over that many requests. */
+/* Records the time from a ride's first reply to its last, and the number of requests behind the first. Unlike
+ * the time since they were sent, that leaves out the network and the wait for a core. */
 void sharing_note_batch(struct sharing *sharing, uint64_t took, unsigned requests);
 /* How many of the `waiting` requests one connection is to take. */
 unsigned sharing_depth(const struct sharing *sharing, unsigned waiting, bool others_are_idle);

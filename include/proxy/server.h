@@ -54,7 +54,8 @@ struct ride {
     struct client *streaming_to; /* whose reply is too large to wait for */
     size_t dropped;              /* of a reply that nobody waits for */
     uint64_t started_at;         /* when it last left empty */
-    unsigned carried;            /* since then */
+    uint64_t first_reply_at;     /* these two since then */
+    unsigned carried;
     unsigned seats;
     unsigned depth; /* unanswered requests, those taken back included */
 

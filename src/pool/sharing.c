@@ -1,6 +1,7 @@
 #include "pool/sharing.h"
 
 #include <stddef.h>
+#include <sys/param.h>
 
 #include "util/clock.h"
 
@@ -27,6 +28,7 @@ enum {
     MOST_STRIKES = 8,
     STALL_FACTOR = 8,
     AVERAGE_OVER = 64,
+    WORK_AVERAGED_OVER = 1024,
     FIRST_DEPTH = 16,
     LEAST_DEPTH = 4,
     LEAST_RIDES = 4,
@@ -79,21 +81,30 @@ uint64_t sharing_short_limit(const struct sharing *sharing)
     return sharing_stall_limit(sharing) / 2 + sharing->shortest_wait;
 }
 
-/* Waiting for a core only ever adds to a sample, so a low one counts in full and a high one little. */
+static uint64_t time_for(const struct sharing *sharing, unsigned requests)
+{
+    return sharing->work_time * requests / sharing->work_requests;
+}
+
+/* A server that loses its core in the middle of a ride must not make requests look costly. */
 void sharing_note_batch(struct sharing *sharing, uint64_t took, unsigned requests)
 {
-    /* In a small batch, the error in the round trip outweighs the work. */
-    if (requests < LEAST_DEPTH)
-        return;
-    uint64_t sample = clock_since(took, sharing->shortest_wait) / requests + 1,
-             drifted = sharing->cost + sharing->cost / 32 + 1;
-    sharing->cost = sharing->cost == 0 || sample < drifted ? sample : drifted;
+    if (sharing->work_requests > 0)
+        took = MIN(took, 2 * time_for(sharing, requests) + WORK_PER_RIDE);
+    sharing->work_time += took;
+    sharing->work_requests += requests;
+    if (sharing->work_requests > WORK_AVERAGED_OVER) {
+        sharing->work_time /= 2;
+        sharing->work_requests /= 2;
+    }
 }
 
 /* Deep rides save the most, but leave a server's other cores idle, which matters the more a request costs. */
 unsigned sharing_depth(const struct sharing *sharing, unsigned waiting, bool others_are_idle)
 {
-    uint64_t depth = sharing->cost ? (WORK_PER_RIDE + sharing->shortest_wait) / sharing->cost : FIRST_DEPTH;
+    uint64_t depth = sharing->work_requests == 0 ? FIRST_DEPTH
+                                                 : (WORK_PER_RIDE + sharing->shortest_wait) *
+                                                       sharing->work_requests / (sharing->work_time + 1);
     uint64_t share = (waiting + sharing->followers) / LEAST_RIDES;
     if (others_are_idle && share < depth)
         depth = share;

@@ -176,7 +176,6 @@ void ride_open(struct server *server, const struct client *first)
 {
     struct ride *ride = &server->ride;
     *ride = (struct ride){.open = true, .scrubbing = server->backend.dirty, .progress_at = worker_now()};
-
     alarm_init(&ride->watch, on_watch);
     alarm_set(&ride->watch, ride->progress_at + sharing_stall_limit(sharing_of(server)));
     prelude_send_for_riders(server, first);
@@ -256,13 +255,15 @@ static void finish_reply(struct server *server)
     struct owed entry;
     replies_received(&server->replies, 'Z', &entry);
     sharing_of(server)->followers -= --ride->depth > 0;
-    if (ride->depth + 1 == ride->carried)
+    if (ride->depth + 1 == ride->carried) {
         sharing_note_distance(sharing_of(server), worker_now() - ride->started_at);
+        ride->first_reply_at = worker_now();
+    }
     if (ride->progress_at != worker_now() && !ride->stalled)
         sharing_note_wait(sharing_of(server), worker_now() - ride->progress_at);
     ride->progress_at = worker_now();
-    if (ride->depth == 0 && !ride->closed)
-        sharing_note_batch(sharing_of(server), worker_now() - ride->started_at, ride->carried);
+    if (ride->depth == 0 && ride->carried > 1 && !ride->closed)
+        sharing_note_batch(sharing_of(server), worker_now() - ride->first_reply_at, ride->carried - 1);
     if (entry.subject != NULL)
         finish_rider(server, entry.subject);
     ride->passing = ride->parsed = ride->stalled = false;

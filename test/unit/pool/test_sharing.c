@@ -96,13 +96,29 @@ static void a_slow_statement_is_not_taken_for_distance(void **state)
 static void rides_are_deep_only_for_cheap_requests(void **state)
 {
     struct sharing cheap = {0}, costly = {0};
-    sharing_note_batch(&cheap, 160, 16);
-    sharing_note_batch(&cheap, MILLISECONDS(20), 16); /* it had to wait for a core */
-    sharing_note_batch(&costly, MILLISECONDS(16), 16);
+    for (int i = 0; i < 100; i++) {
+        sharing_note_batch(&cheap, 160, 16);
+        sharing_note_batch(&costly, MILLISECONDS(16), 16);
+    }
+    sharing_note_batch(&cheap, MILLISECONDS(20), 16); /* it lost its core */
     assert_int_equal(sharing_depth(&cheap, 1000, true), MAX_RIDERS);
     assert_int_equal(sharing_depth(&cheap, 40, true), 10);
     assert_int_equal(sharing_depth(&cheap, 40, false), MAX_RIDERS);
     assert_int_equal(sharing_depth(&costly, 1000, false), 4);
+}
+
+static void the_depth_of_rides_follows_a_change_of_load(void **state)
+{
+    struct sharing sharing = {0};
+    for (int i = 0; i < 100; i++)
+        sharing_note_batch(&sharing, 0, 63);
+    assert_int_equal(sharing_depth(&sharing, 1000, false), MAX_RIDERS);
+    for (int i = 0; i < 100; i++)
+        sharing_note_batch(&sharing, MILLISECONDS(8), 8);
+    assert_int_equal(sharing_depth(&sharing, 1000, false), 4);
+    for (int i = 0; i < 2000; i++)
+        sharing_note_batch(&sharing, 30, 3);
+    assert_int_equal(sharing_depth(&sharing, 1000, false), MAX_RIDERS);
 }
 
 static void an_express_ride_is_for_a_pool_that_turns_over_slowly(void **state)
@@ -160,6 +176,7 @@ int main(void)
         cmocka_unit_test(a_distant_server_is_not_a_stalled_one),
         cmocka_unit_test(a_slow_statement_is_not_taken_for_distance),
         cmocka_unit_test(rides_are_deep_only_for_cheap_requests),
+        cmocka_unit_test(the_depth_of_rides_follows_a_change_of_load),
         cmocka_unit_test(an_express_ride_is_for_a_pool_that_turns_over_slowly),
         cmocka_unit_test(the_budget_runs_out_and_returns_with_time_and_rides),
         cmocka_unit_test(a_refusal_costs_nothing),
