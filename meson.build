@@ -75,7 +75,7 @@ subdir('docs')
 subdir('etc')
 
 if cmocka.found()
-  foreach module : ['util', 'wire', 'sql', 'session', 'config', 'auth', 'cluster', 'pool', 'cache', 'takeover']
+  foreach module : ['util', 'wire', 'sql', 'session', 'config', 'net', 'auth', 'cluster', 'pool', 'cache', 'takeover']
     subdir('test/unit' / module)
   endforeach
   subdir('test/simulation')

@@ -28,6 +28,7 @@ struct stream {
     struct tls *tls;
     int fd;
     uint8_t watching;
+    bool is_polled : 1; /* if not, it is about to end */
     bool paused : 1;
     bool blocked : 1; /* the kernel takes no more output for now */
     bool hung_up : 1;

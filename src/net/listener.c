@@ -144,10 +144,12 @@ static bool accept_some(struct listener *listener, int most)
 
 static void on_readable(uv_poll_t *poll, int status, int ready)
 {
-    (void)status;
     (void)ready;
-    /* An accept that finds nothing costs as much as one that succeeds, so bursts have to be earned. */
     struct listener *listener = CONTAINER_OF(poll, struct listener, poll);
+    /* libuv has then stopped the handle. */
+    if (status < 0)
+        alarm_set(&listener->retry, worker_now() + MILLISECONDS(ACCEPT_RETRY_MS));
+    /* An accept that finds nothing costs as much as one that succeeds, so bursts have to be earned. */
     int most = 1 << (listener->streak / TURNS_TO_DOUBLE);
     if (!accept_some(listener, most))
         listener->streak = 0;

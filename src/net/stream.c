@@ -34,7 +34,7 @@ void stream_watch(struct stream *stream)
         wanted |= UV_READABLE;
     else if (listening && !stream->hung_up && stream->events->hung_up != NULL)
         wanted |= UV_DISCONNECT;
-    if (stream->detached || wanted == stream->watching)
+    if (stream->detached || !stream->is_polled || wanted == stream->watching)
         return;
     stream->watching = (uint8_t)wanted;
     uv_poll_start(&stream->poll, wanted, on_poll);
@@ -228,21 +228,42 @@ void stream_pause(struct stream *stream, bool paused)
     }
 }
 
+/* The first turn on a worker. The flush task is borrowed for it. */
+static void on_attached(struct task *task)
+{
+    struct stream *stream = CONTAINER_OF(task, struct stream, flush);
+    task->run = on_flush;
+    if (buffer_size(&stream->out) > 0 || buffer_size(outgoing(stream)) > 0)
+        worker_defer_flush(task);
+    if (!stream->is_polled && !stream->input_ended)
+        stream_end(stream, ENOMEM);
+}
+
+/* A client has usually spoken by the time it is accepted, so polling first would cost a turn. */
+static void on_opened(struct task *task)
+{
+    struct stream *stream = CONTAINER_OF(task, struct stream, flush);
+    on_attached(task);
+    if (stream->watching == UV_READABLE)
+        on_poll(&stream->poll, 0, UV_READABLE);
+}
+
 void stream_attach(struct stream *stream)
 {
     stream->detached = false;
     stream->watching = 0;
-    uv_poll_init(worker_loop(), &stream->poll, stream->fd);
+    /* The kernel may have no room to watch another socket. */
+    stream->is_polled = uv_poll_init(worker_loop(), &stream->poll, stream->fd) == 0;
     stream_watch(stream);
-    if (buffer_size(&stream->out) > 0 || buffer_size(outgoing(stream)) > 0)
-        worker_defer_flush(&stream->flush);
+    task_init(&stream->flush, on_attached);
+    worker_defer(&stream->flush);
 }
 
 void stream_open(struct stream *stream, int fd, bool connecting, const struct stream_events *events)
 {
     *stream = (struct stream){.events = events, .fd = fd, .blocked = connecting};
-    task_init(&stream->flush, on_flush);
     stream_attach(stream);
+    stream->flush.run = on_opened;
 }
 
 static void on_released(uv_handle_t *handle)
@@ -257,11 +278,21 @@ static void on_released(uv_handle_t *handle)
     stream->events->released(stream);
 }
 
+static void on_released_unpolled(struct task *task)
+{
+    on_released((uv_handle_t *)&CONTAINER_OF(task, struct stream, flush)->poll);
+}
+
 void stream_detach(struct stream *stream)
 {
     stream->detached = true;
     list_remove(&stream->flush.link);
-    uv_close((uv_handle_t *)&stream->poll, on_released);
+    if (stream->is_polled) {
+        uv_close((uv_handle_t *)&stream->poll, on_released);
+    } else {
+        stream->flush.run = on_released_unpolled;
+        worker_defer(&stream->flush);
+    }
 }
 
 static void close_now(struct stream *stream)

@@ -15,7 +15,7 @@ struct worker {
     struct list deferred;
     struct list flushes;
     struct list alarms; /* soonest first */
-    uint64_t timer_at;  /* 0 = stopped */
+    uint64_t timer_at;  /* UINT64_MAX = stopped */
     uint64_t now;       /* 0 = not yet read in this turn */
     struct task halt;
 
@@ -121,7 +121,7 @@ static void run_deferred(void)
 static void on_timer(uv_timer_t *timer)
 {
     (void)timer;
-    self->timer_at = 0;
+    self->timer_at = UINT64_MAX;
     self->now = clock_read();
     struct list due;
     list_init(&due);
@@ -144,7 +144,7 @@ static void on_before_poll(uv_prepare_t *handle)
     run_deferred();
     /* Most alarms are cleared before they ring, so the timer only ever moves forward in time by firing. */
     struct alarm *first = list_first(&self->alarms, struct alarm, link);
-    if (first != NULL && (self->timer_at == 0 || first->at < self->timer_at)) {
+    if (first != NULL && first->at < self->timer_at) {
         self->timer_at = first->at;
         uv_timer_start(&self->timer, on_timer, clock_since(first->at, worker_now()) / 1000 + 1, 0);
     }
@@ -270,6 +270,7 @@ static void worker_init(struct worker *worker)
     require(uv_loop_init(&worker->loop), "create an event loop");
     require(uv_async_init(&worker->loop, &worker->doorbell, on_doorbell), "create an event loop");
     uv_timer_init(&worker->loop, &worker->timer);
+    worker->timer_at = UINT64_MAX;
     uv_prepare_init(&worker->loop, &worker->before_poll);
     uv_prepare_start(&worker->before_poll, on_before_poll);
     list_init(&worker->deferred);
