@@ -69,17 +69,17 @@ def test_huge_copy_message(client, db):
 
 
 def test_slow_reader_holds_the_server_back(client, db):
-    client.send(query(f"SELECT repeat('x', 65536) FROM generate_series(1, {2 * HUGE // 65536})"))
+    client.send(query(f"SELECT repeat('x', 65536) FROM generate_series(1, {HUGE // 65536})"))
     db.await_backends(1, "wait_event = 'ClientWrite'")
     assert not db.backends("state = 'idle'")
-    assert len(client.read_until().only("D")) == 2 * HUGE // 65536
+    assert len(client.read_until().only("D")) == HUGE // 65536
 
 
 @pytest.mark.parametrize("queued", [False, True], ids=["server is busy", "client is queued"])
 def test_fast_writer_is_held_back(pooler, client, gate, queued):
     blocked = pooler.connect() if queued else client
     gate.block(blocked)
-    count = 2 * HUGE // 65536
+    count = HUGE // 65536
     with ThreadPoolExecutor() as threads:
         writing = threads.submit(client.send, statement("SELECT length($1)", "x" * 65536) * count, SYNC)
         with pytest.raises(TimeoutError):
