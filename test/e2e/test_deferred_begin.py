@@ -3,7 +3,7 @@
 import pytest
 
 from harness.waiting import wait_until
-from harness.wire import SYNC, ask, query, statement
+from harness.wire import INT4, SYNC, ask, bind, describe, execute, parse, query, statement
 
 INSERT = "INSERT INTO memo VALUES (1)"
 
@@ -32,6 +32,20 @@ def test_what_follows_begin_is_inside_the_transaction(endpoint, extended, then, 
     assert client.exchange(ask("BEGIN", extended)).statuses == "T"
     reply = client.exchange(ask(then, extended))
     assert (reply.tags, len(reply.notices), reply.statuses) == (tags, notices, status)
+
+
+@pytest.mark.parametrize("messages, kinds, status", [
+    (parse("", "BEGIN", [INT4]) + bind("", 1) + execute(), "12CZ", "T"),
+    (parse("b", "BEGIN", [INT4]) + describe("b"), "1tnZ", "I"),
+    (parse("", "BEGIN"), "1Z", "I"),
+    (parse("", "BEGIN") + bind("", 1) + execute(), "1EZ", "I"),
+    (parse("", "BEGIN") + bind("", portal="p") + execute("p"), "12CZ", "T"),
+    (parse("", "BEGIN") + bind("") + execute("other"), "12EZ", "I"),
+    (parse("", "BEGIN") + bind("") + describe("") + execute(), "12tnCZ", "T"),
+], ids=["parameter", "described", "parsed only", "surplus value", "portal", "wrong portal", "describe"])
+def test_begin_in_an_unusual_form_gets_the_servers_answer(endpoint, messages, kinds, status):
+    reply = endpoint.connect().exchange(messages, SYNC)
+    assert (reply.kinds, reply.statuses) == (kinds, status)
 
 
 def test_lone_sync_and_a_refused_bind_after_begin(endpoint):

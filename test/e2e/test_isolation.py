@@ -187,6 +187,17 @@ def test_migration_through_the_pooler_ends_trust_at_once(pooler, db, setup, sql,
     assert_clean(b)
 
 
+def test_migration_of_a_client_that_vanishes_ends_trust_too(pooler, db):
+    a, b, migrator = pooler.clients(3)
+    earn_trust(pooler, a, INSERT)
+    migrator.send(query(f"{TRIGGER}; COMMIT; SELECT pg_sleep(600)"))
+    db.await_sleeper()
+    migrator.vanish()
+    a.query(INSERT)
+    a.close()
+    assert_clean(b)
+
+
 def test_migration_behind_the_poolers_back_is_noticed_soon(pooler, db):
     earn_trust(pooler, pooler.connect(), INSERT)
     db.query(TRIGGER)

@@ -107,3 +107,12 @@ def test_wait_timeout_names_the_longest_holders(start_pooler):
     assert 0 < line.find("app1") < line.find("app2") < line.find("app3") and "app4" not in line
     assert f":{holders[0].port} backend {holders[0].backend_pid()} " in line
     assert "BEGIN; SELECT ?, ?" in line and "hunter2" not in pooler.log
+
+
+def test_long_statement_is_cut_between_characters(pooler):
+    client = pooler.connect()
+    client.begin()
+    for padding in range(3):
+        client.query(f"SELECT 1 AS a{'a' * padding}" + ", 1 AS ".join(["", *["\u8868" * 20] * 100]))
+        shown = pooler.row("HOLDERS")["statement"]
+        assert "\u8868" in shown and "\\x" not in shown

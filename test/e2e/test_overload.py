@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from harness.crowd import ITEMS, STALLED, Crowd, item_reads
+from harness.endpoint import SUPERUSER, USER
 from harness.waiting import in_parallel, wait_until
 from harness.wire import FLUSH, SYNC, ask, bind, execute, parse, query, statement
 
@@ -105,6 +106,17 @@ def test_queue_keeps_its_bound_and_its_order(start_pooler, mode):
         assert waiter.read_until().value == "1"
         waiter.close()
     assert late[0].works()
+
+
+def test_look_up_that_finds_the_queue_full_ends_its_login(start_pooler):
+    pooler = start_pooler(max_wait_queue=1, auth_type="md5", auth_user=SUPERUSER, secrets={USER: None})
+    holder, filler = pooler.clients(2, user=SUPERUSER)
+    holder.begin()
+    filler.send(query("SELECT 1"))
+    pooler.await_pool(user=SUPERUSER, cl_waiting=1)
+    assert pooler.refusal().sqlstate == "53300"
+    holder.query("COMMIT")
+    assert filler.read_until().value == "1" and pooler.serves()
 
 
 def test_requests_that_the_pool_has_room_for_are_no_queue(start_pooler, gate):

@@ -110,6 +110,24 @@ def test_unknown_database_admits_nobody_and_is_not_listed(start_passing):
     assert pooler.serves(PASSWORD_USER, database="postgres")
 
 
+def test_name_that_the_server_would_cut_short_is_refused(start_passing, own_db):
+    role = "r" * 63
+    own_db.server.admin.query(f"CREATE ROLE {role} LOGIN PASSWORD 'right'")
+    own_db.server.demand(SCRAM)
+    pooler = start_passing(database=own_db)
+    assert pooler.serves(role, "right")
+    assert pooler.refusal(role + "x", "right").sqlstate == "28P01"
+
+
+def test_no_password_is_tried_on_a_paused_database(start_passing, relay):
+    pooler = start_passing(entry=relay.entry)
+    pooler.admin(f"PAUSE {pooler.dbname}")
+    client = begin_login(pooler, PASSWORD_USER, password_of(PASSWORD_USER))
+    assert not client.has_input(within=0.1) and relay.links == []
+    pooler.admin(f"RESUME {pooler.dbname}")
+    assert client.finish_login(PASSWORD_USER).works()
+
+
 def test_forced_user_does_not_vouch_for_a_client(start_passing):
     pooler = start_passing(entry={"user": "by_md5", "password": password_of("by_md5")})
     for user, password in [(PASSWORD_USER, "wrong"), (PASSWORD_USER, password_of("by_md5")), (USER, "wrong")]:

@@ -239,6 +239,14 @@ def test_peer_that_was_down_is_tried_again(owner, way, start_entrance, gate):
     assert_cancelled(client)
 
 
+def test_peer_that_cannot_be_dialled_still_lets_the_requester_go(owner, start_entrance, gate):
+    entrance, client = start_entrance(at_port(owner, host="/" + "d" * 120)), owner.connect()
+    gate.block(client)
+    cancel(entrance, client.key)
+    await_peer_pool(entrance, cl_active_cancel_req=0, cl_waiting_cancel_req=0, sv_active_cancel=0)
+    assert_spared(client, gate)
+
+
 def test_console_lists_the_peers(start_pooler):
     peers = {10: {"host": "/run/ten", "pool_size": 4}, 9: {"host": LOOPBACK, "port": 7000}}
     pooler = start_pooler(peer_id=1, default_pool_size=7, peers=peers)

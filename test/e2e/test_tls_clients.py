@@ -284,6 +284,16 @@ def test_channel_binding(start, ca, postgres, digest):
     assert offers == [[b"SCRAM-SHA-256-PLUS", b"SCRAM-SHA-256"], [b"SCRAM-SHA-256"]]
 
 
+def test_client_that_was_not_shown_channel_binding_is_refused(start, ca):
+    """It says that it could have used it, so somebody in between has removed the offer."""
+    pooler = start(auth_type="scram-sha-256")
+    client = pooler.open(tls=ca.context())
+    client.exchange(wire.startup({"user": USER, "database": pooler.dbname}), until="R")
+    client.send(wire.message("p", wire.cstring("SCRAM-SHA-256") + wire.sized("y,,n=,r=abcdefgh")))
+    error = client.fatal()
+    assert (error.sqlstate, error.message) == ("28000", "SCRAM channel binding negotiation error")
+
+
 def test_auth_type_cert(start, ca):
     pooler = start("verify-full", auth_type="cert", client_tls_ca_file=ca.ca_file)
     for names in [[USER], ["someone", "other", USER], [None, USER]]:

@@ -179,6 +179,10 @@ static void only_definitions_that_matter_change_the_catalog(void **state)
     expect("ALTER TABLE t ADD a bigserial", "writes advances ddl");
     expect("DROP TABLE t", "writes ddl");
     expect("CREATE EXTENSION e", "anything ddl");
+    expect("ALTER EXTENSION e UPDATE", "anything ddl");
+    expect("REINDEX TABLE t", "writes");
+    expect("ALTER TABLE t ADD a int GENERATED ALWAYS AS IDENTITY", "writes advances ddl");
+    expect("CREATE TEMP TABLE t () INHERITS (u)", "writes temp ddl");
 }
 
 static void bodies_are_read_statement_by_statement(void **state)
@@ -192,6 +196,11 @@ static void bodies_are_read_statement_by_statement(void **state)
                 "read");
     expect_body("DECLARE c CURSOR FOR SELECT 1; BEGIN OPEN c; FETCH c INTO a; CLOSE c; END", "read");
     expect_body("BEGIN CLOSE c; END", "releases");
+    expect("DO E'BEGIN \\123ET a.b = 1; END'", "sets_custom controls [a.b]");
+    expect("DO E'BEGIN SET\\x9work_mem = 1; END'", "sets_any controls [work_mem]");
+    expect("DO E'BEGIN SET\\va.b = 1; END'", "anything ddl controls [va.b]");
+    expect("SET SESSION CHARACTERISTICS AS TRANSACTION", "anything");
+    expect("DEALLOCATE 1", "anything");
     expect_body("BEGIN INSERT INTO t VALUES (1) RETURNING a INTO b; END", "writes");
     expect_body("BEGIN RETURN QUERY DELETE FROM t RETURNING a; END", "writes");
     expect_body("BEGIN CASE a WHEN 1 THEN NULL; ELSE LOCK t; END CASE; END", "writes");
