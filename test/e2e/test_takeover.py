@@ -306,6 +306,19 @@ def test_deadline_closes_only_what_cannot_move(start_with_tls, cleanup, ca, memo
     assert memo() == [1] and plain.works()
 
 
+def test_deadline_closes_a_session_that_a_cancel_may_still_reach(start_pooler, cleanup, relay, gate):
+    relay.cancels.hold()
+    old = start_pooler(entry=relay.entry, pool_mode="session", cancel_wait_timeout=0.1)
+    client = old.connect()
+    gate.block(client)
+    client.cancel()
+    old.await_log("cancel_wait_timeout")
+    gate.open()
+    client.read_until()
+    upgrade(cleanup, old, takeover_timeout=0.1)
+    assert client.fatal().message == "takeover_timeout"
+
+
 def test_tls_to_the_server_holds_only_pinned_clients(start_pooler, start_postgres, cleanup, ca):
     database = start_postgres(**ca.issue("db", LOOPBACK).for_postgres()).create_database()
     old = start_pooler(database=database, server_tls_sslmode="require", default_pool_size=2)

@@ -213,11 +213,16 @@ static bool stream_can_move(const struct stream *stream)
     return !stream_is_encrypted(stream) && !stream->blocked && !stream->input_ended && !stream->output_failed;
 }
 
+static bool server_never_moves(const struct server *server)
+{
+    return stream_is_encrypted(&server->stream) || server->cancel_unknown;
+}
+
 static bool server_can_move(const struct server *server)
 {
     return stream_can_move(&server->stream) && buffer_size(&server->stream.out) == 0 &&
            server->state == SERVER_READY && server->replies.count == 0 && server->errand == NULL &&
-           server->cancels == 0 && !server->cancel_unknown;
+           server->cancels == 0 && !server_never_moves(server);
 }
 
 static bool is_at_rest(const struct client *client)
@@ -241,9 +246,9 @@ static bool is_due_for_eviction(const struct client *client)
     if (eviction == EVICT_NONE || client->lane == NULL || client->state == CLIENT_CLOSED)
         return false;
     bool never_moves = client->stays || stream_is_encrypted(&client->stream);
-    bool keeps_encrypted_server = client->server != NULL && stream_is_encrypted(&client->server->stream) &&
-                                  (client->mode == POOL_SESSION || client->server->pins != 0);
-    if (never_moves || keeps_encrypted_server)
+    bool keeps_such_a_server = client->server != NULL && server_never_moves(client->server) &&
+                               (client->mode == POOL_SESSION || client->server->pins != 0);
+    if (never_moves || keeps_such_a_server)
         return eviction == EVICT_ALL || is_at_rest(client);
     return eviction == EVICT_ALL && is_at_rest(client) && client->subscriptions != NULL &&
            !client_can_move(client);
