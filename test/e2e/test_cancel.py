@@ -117,6 +117,21 @@ def test_cancel_wait_timeout_gives_up_on_the_server_connection(start_pooler, rel
     assert b.backend_pid() != pid
 
 
+def test_cancel_between_transactions_spares_a_later_query(start_pooler, relay):
+    def hold_what_follows_the_set(link, item):
+        if b"SET work_mem" in item.body:
+            relay.to_server.hold()
+        return item
+
+    client = start_pooler(entry=relay.entry).connect()
+    relay.to_server.rewrite = hold_what_follows_the_set
+    client.query("SET work_mem = '7MB'")
+    client.send(wire.SYNC)
+    client.cancel()
+    relay.to_server.release()
+    assert client.read_until().kinds == "Z" and client.works()
+
+
 def test_cancel_of_a_queued_query(pooler, memo, extended):
     holder, waiter = pooler.clients(2)
     holder.begin()

@@ -150,5 +150,8 @@ bool idle_input(struct client *client)
     do
         progress = take_next(client);
     while (progress == MOVED_ON);
+    /* What a cancel was meant for has gone by, and it must not hit a later request. */
+    if (client->cancel_pending && stream_input(&client->stream).size == 0)
+        client->cancel_pending = false;
     return progress == NEEDS_INPUT;
 }
