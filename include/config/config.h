@@ -15,6 +15,9 @@
 #define CONFIG_MAX_SECRET 2047
 #define CONFIG_MAX_HOSTS 64
 
+/* As SHOW and the log have it; see config_is_console. */
+#define CONSOLE_NAME "pgbouncer"
+
 struct cluster_member {
     char *name;
     int port;

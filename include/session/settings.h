@@ -58,8 +58,9 @@ struct settings_builder {
 void settings_add(struct settings_builder *builder, const char *name, const char *value);
 void settings_add_lower_case(struct settings_builder *builder, const char *name, const char *value);
 void settings_add_all(struct settings_builder *builder, const struct settings *settings);
-/* Empties the builder. */
+/* Both empty the builder. */
 const struct settings *settings_build(struct settings_builder *builder);
+void settings_builder_free(struct settings_builder *builder);
 
 /* Walks over the differences between two sets. */
 struct settings_diff {

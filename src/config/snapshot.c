@@ -191,7 +191,7 @@ const struct config_peer *config_next_peer(const struct config *config, const st
 
 bool config_is_console(const char *name)
 {
-    return strcmp(name, "pgbouncer") == 0 || strcmp(name, "pgcarpool") == 0;
+    return strcmp(name, CONSOLE_NAME) == 0 || strcmp(name, "pgcarpool") == 0;
 }
 
 const struct config_database *config_next_database(const struct config *config,

@@ -1,6 +1,7 @@
 session_sources = files(
   'copies.c',
   'greetings.c',
+  'prepared_table.c',
   'readback.c',
   'script.c',
   'settings.c',

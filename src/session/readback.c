@@ -41,12 +41,13 @@ static const struct {
 };
 
 /* Extensions' settings are listed too, to tell those at their defaults from true custom ones. */
+/* clang-format off */
 static const char all_settings_query[] =
-    "SELECT 's', " HEX("name") ", CASE WHEN source" EQUALS "'session' THEN " HEX(
-        "pg_catalog.current_setting(name)") " END"
-                                            " FROM pg_catalog.pg_show_all_settings() WHERE source" EQUALS
-                                            "'session'"
-                                            " OR pg_catalog.strpos(name, '.') OPERATOR(pg_catalog.>) 0;";
+    "SELECT 's', " HEX("name") ","
+    " CASE WHEN source" EQUALS "'session' THEN " HEX("pg_catalog.current_setting(name)") " END"
+    " FROM pg_catalog.pg_show_all_settings() WHERE source" EQUALS "'session'"
+    " OR pg_catalog.strpos(name, '.') OPERATOR(pg_catalog.>) 0;";
+/* clang-format on */
 
 void pins_describe(struct buffer *out, unsigned pins)
 {
@@ -279,11 +280,11 @@ const struct settings *readback_settings(struct readback *readback, const struct
 
 void readback_free(struct readback *readback)
 {
-    buffer_free(&readback->names.entries);
-    buffer_free(&readback->guesses.entries);
-    buffer_free(&readback->values.entries);
-    buffer_free(&readback->channels.entries);
-    buffer_free(&readback->from_sql.entries);
+    settings_builder_free(&readback->names);
+    settings_builder_free(&readback->guesses);
+    settings_builder_free(&readback->values);
+    settings_builder_free(&readback->channels);
+    settings_builder_free(&readback->from_sql);
     settings_unref(readback->asked_for);
     *readback = (struct readback){0};
 }

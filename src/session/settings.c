@@ -173,6 +173,12 @@ void settings_add_all(struct settings_builder *builder, const struct settings *s
         settings_add(builder, each.name, each.value);
 }
 
+void settings_builder_free(struct settings_builder *builder)
+{
+    buffer_free(&builder->entries);
+    builder->count = 0;
+}
+
 static bool is_application_name(const char *name)
 {
     return strcasecmp(name, APPLICATION_NAME) == 0;
@@ -231,8 +237,7 @@ const struct settings *settings_build(struct settings_builder *builder)
     qsort(list, builder->count, sizeof *list, compare);
     const struct settings *settings = intern_sorted(list, builder->count);
     free(list);
-    buffer_free(&builder->entries);
-    builder->count = 0;
+    settings_builder_free(builder);
     return settings;
 }
 

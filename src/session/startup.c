@@ -101,15 +101,18 @@ static bool parse_options(struct parser *parser, const char *options)
 
 static bool parse_replication(struct parser *parser, const char *value)
 {
-    static const char *const values[] = {"false", "f",  "off", "no", "n", "0",       "true",
-                                         "t",     "on", "yes", "y",  "1", "database"};
-    for (size_t i = 0; i < COUNT_OF(values); i++) {
-        parser->startup->replication = i == COUNT_OF(values) - 1   ? REPLICATION_LOGICAL
-                                       : i >= COUNT_OF(values) / 2 ? REPLICATION_PHYSICAL
-                                                                   : REPLICATION_NONE;
-        bool is_boolean = parser->startup->replication != REPLICATION_LOGICAL;
-        if ((is_boolean ? strcasecmp : strcmp)(value, values[i]) == 0)
+    static const char *const booleans[][2] = {{"false", "true"}, {"f", "t"}, {"off", "on"},
+                                              {"no", "yes"},     {"n", "y"}, {"0", "1"}};
+    if (strcmp(value, "database") == 0) {
+        parser->startup->replication = REPLICATION_LOGICAL;
+        return true;
+    }
+    for (size_t i = 0; i < COUNT_OF(booleans); i++) {
+        bool is_on = strcasecmp(value, booleans[i][true]) == 0;
+        if (is_on || strcasecmp(value, booleans[i][false]) == 0) {
+            parser->startup->replication = is_on ? REPLICATION_PHYSICAL : REPLICATION_NONE;
             return true;
+        }
     }
     return refuse(parser, SQLSTATE_INVALID_PARAMETER_VALUE,
                   "invalid value for parameter \"replication\": \"%s\"", value);

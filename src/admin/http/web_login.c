@@ -9,7 +9,6 @@
 #include "json.h"
 #include "proxy/proxy.h"
 #include "readiness.h"
-#include "survey/listing.h"
 #include "web_tokens.h"
 #include "wire/reader.h"
 #include "wire/writer.h"

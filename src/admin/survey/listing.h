@@ -4,8 +4,6 @@
 
 #include "pool/registry.h"
 
-#define CONSOLE_NAME "pgbouncer"
-
 /* Databases, users or pools, in order of name. The caller frees the rows. */
 struct listing {
     struct listed {

@@ -28,7 +28,7 @@ static void join(struct memberships *memberships, uint32_t set)
 /* A rule that guards the console under one of its names has to guard it under the other too. */
 static const char *canonical(const struct column *column, const char *text)
 {
-    return column->of_databases && config_is_console(text) ? "pgbouncer" : text;
+    return column->of_databases && config_is_console(text) ? CONSOLE_NAME : text;
 }
 
 static struct column_name *find_name(const struct column *column, const char *text)

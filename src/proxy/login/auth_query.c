@@ -93,9 +93,7 @@ void auth_query_begin(struct client *client)
 
 static void note_fault(struct server *server, const char *message)
 {
-    if (server->errand_error == NULL)
-        server->errand_error =
-            error_copy(&(struct error){.code = SQLSTATE_CONFIG_FILE_ERROR, .message = message});
+    errand_note_error(server, &(struct error){.code = SQLSTATE_CONFIG_FILE_ERROR, .message = message});
 }
 
 static bool is_text(struct bytes value, size_t longest)

@@ -106,14 +106,21 @@ void passthrough_serve_queue(void);
 
 /* admit.c */
 void login_authenticated(struct client *client);
-/* Takes over the greeting's references. */
+/* The messages alone, up to ReadyForQuery. */
+void login_send_greeting(struct client *client, const struct settings *reported);
+/* Those, and the end of its login. Takes over the greeting's references. */
 void login_greet(struct client *client, struct greeting greeting);
+/* For a client that waited for a server to try its startup parameters on. */
+void login_try_parameters(struct client *client);
+/* Greets it without that, if it can be. */
+bool login_greet_unchecked(struct client *client);
+
+/* admit_console.c */
+
+/* Moves it to the control thread, or closes it. */
+void login_admit_to_console(struct client *client);
 /* Once it has moved to the control thread. */
 void login_enter_console(struct client *client);
 /* The two steps for a console client that comes from another process. */
 void login_adopt_console(struct client *client, const char *user, bool admin);
 void login_open_console(struct client *client);
-/* For a client that waited for a server to try its startup parameters on. */
-void login_try_parameters(struct client *client);
-/* Greets it without that, if it can be. */
-bool login_greet_unchecked(struct client *client);

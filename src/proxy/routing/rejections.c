@@ -1,4 +1,3 @@
-/* Holding a client's statements against the rules. */
 #include "rejections.h"
 
 #include <stdio.h>

@@ -121,7 +121,7 @@ void server_login_free(struct server *server)
     if (login == NULL)
         return;
     server_auth_free(login->auth);
-    buffer_free(&login->reported.entries);
+    settings_builder_free(&login->reported);
     readback_free(&login->readback);
     free(login);
     server->login = NULL;

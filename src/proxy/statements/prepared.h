@@ -42,15 +42,17 @@ const struct copy *prepared_copy(struct server *server, const struct client *cli
                                  const struct prepared *prepared);
 /* Records the settings under which the client is making the statement. */
 void prepared_note_meaning(const struct client *client, struct prepared *prepared);
+bool replay_reply(struct server *server, const struct owed *entry, const struct message *message);
+void parse_ended(struct server *server, const struct owed *entry, enum outcome outcome);
+bool description_reply(struct server *server, const struct owed *entry, const struct message *message);
+void description_ended(struct server *server, const struct owed *entry, enum outcome outcome);
+
+/* eviction.c */
+
 /* Evicts as needed for one more copy, and returns its number. */
 uint32_t prepared_make_room(struct server *server);
 void prepared_close_doomed(struct server *server);
 /* Something other than the pooler may have changed the shared statements. */
 void prepared_distrust_copies(struct server *server);
 void prepared_all_deallocated(struct server *server, bool by_client);
-
-bool replay_reply(struct server *server, const struct owed *entry, const struct message *message);
-void parse_ended(struct server *server, const struct owed *entry, enum outcome outcome);
-bool description_reply(struct server *server, const struct owed *entry, const struct message *message);
-void description_ended(struct server *server, const struct owed *entry, enum outcome outcome);
 void eviction_ended(struct server *server, const struct owed *entry, enum outcome outcome);

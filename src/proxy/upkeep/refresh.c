@@ -46,7 +46,7 @@ static void refresh_end(struct refresh *refresh, bool succeeded)
         route_wake_all();
     if (refresh->builder != NULL)
         sql_catalog_unref(sql_catalog_finish(refresh->builder));
-    buffer_free(&refresh->names.entries);
+    settings_builder_free(&refresh->names);
     refresh->pool->holds--;
     free(refresh->probe);
     free(refresh);
