@@ -1,7 +1,7 @@
 #include "judge.h"
 
 enum {
-    HISTORY_SIZE = 1 << 16,
+    HISTORY_SIZE = 1 << 18,
     HISTORY_WAYS = 4,
 };
 
