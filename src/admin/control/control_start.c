@@ -21,6 +21,7 @@
 #include "pool/meter.h"
 #include "service.h"
 #include "signals.h"
+#include "util/reserve.h"
 
 enum {
     DESCRIPTORS_PER_THREAD = 4,
@@ -102,7 +103,8 @@ long long control_expected_descriptors(const struct config *config)
     long long servers = demand_most(&demand);
     demand_free(&demand);
     return settings->max_client_conn + (servers == DEMAND_UNLIMITED ? settings->max_client_conn : servers) +
-           DESCRIPTORS_PER_THREAD * (settings->workers + 1LL) + OTHER_DESCRIPTORS;
+           DESCRIPTORS_PER_THREAD * (settings->workers + 2LL) +
+           (settings->http_listen ? MAX_WEB_DESCRIPTORS : 0) + OTHER_DESCRIPTORS;
 }
 
 static void raise_descriptor_limit(const struct config *config)
@@ -193,6 +195,7 @@ static bool serve(const struct start *start)
     if (start->options.takeover && !(takeover_begin() && control_point_at(getpid(), LEVEL_FATAL)))
         return false;
     workers_resume();
+    reserve_fill();
     proxy_start();
     periodic_start();
     web_start();

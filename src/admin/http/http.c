@@ -12,14 +12,14 @@
 
 #include "net/http_sockets.h"
 #include "util/thread.h"
+#include "web.h"
 
 /* Once accepting is off, in place of http_timeout. */
 #define WINDING_DOWN_TIME SECONDS(2)
 
 enum {
-    MAX_CONNECTIONS = 64,
-    MAX_POSTPONED = MAX_CONNECTIONS / 2, /* so that a health check always finds room */
-    CONNECTION_MEMORY = 16 * 1024,       /* which bounds the request line and the headers */
+    MAX_POSTPONED = MAX_HTTP_CONNECTIONS / 2, /* so that a health check always finds room */
+    CONNECTION_MEMORY = 16 * 1024,            /* which bounds the request line and the headers */
     REVIEW_INTERVAL_MS = 250,
 };
 
@@ -279,7 +279,7 @@ static void make_room(void)
 {
     list_each_safe(link, &server.connections) {
         struct connection *connection = CONTAINER_OF(link, struct connection, link);
-        if (server.connection_count < MAX_CONNECTIONS)
+        if (server.connection_count < MAX_HTTP_CONNECTIONS)
             break;
         if (!connection->is_postponed)
             cut(connection);
@@ -425,7 +425,7 @@ bool http_start(void (*serve)(struct http_request *request), const struct config
     /* Connections that have been cut count against the library's limit until it has closed them. */
     server.daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, NULL,
-        MHD_OPTION_CONNECTION_LIMIT, 2U * MAX_CONNECTIONS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+        MHD_OPTION_CONNECTION_LIMIT, 2U * MAX_HTTP_CONNECTIONS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
         (size_t)CONNECTION_MEMORY, MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, on_request_ended, NULL, MHD_OPTION_END);
     if (server.daemon == NULL || uv_loop_init(&server.loop) != 0 ||

@@ -3,6 +3,13 @@
 
 #include <stdbool.h>
 
+enum {
+    MAX_HTTP_CONNECTIONS = 64,
+    MAX_PAGE_LOGINS = 8, /* at once; each has a socket pair */
+    /* With the listeners and the loops. */
+    MAX_WEB_DESCRIPTORS = MAX_HTTP_CONNECTIONS + 2 * MAX_PAGE_LOGINS + 16,
+};
+
 /* Once the configuration is in force and http_sockets are open. */
 void web_start(void);
 /* Off while another process is taking over. */

@@ -9,6 +9,7 @@
 #include "json.h"
 #include "proxy/proxy.h"
 #include "readiness.h"
+#include "web.h"
 #include "web_tokens.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -20,7 +21,6 @@
 enum {
     FAILURE_BURST = 5,
     ADDRESS_SLOTS = 4096,
-    MAX_ATTEMPTS = 8, /* at once */
     /* A refusal takes this long, so that its time shows nothing about the user. */
     REFUSAL_DELAY_MS = 1000,
     READ_SIZE = 1024,
@@ -205,7 +205,7 @@ void web_log_in(struct http_request *request)
         http_answer(request, unauthorized("give a user's name and password as Basic authentication\n"));
         return;
     }
-    if (attempt_count < MAX_ATTEMPTS && afford_failure(&request->remote, clock_read()))
+    if (attempt_count < MAX_PAGE_LOGINS && afford_failure(&request->remote, clock_read()))
         begin_attempt(request, user, password);
     else
         http_answer(request, (struct http_reply){HTTP_TOO_MANY_REQUESTS,
