@@ -78,8 +78,8 @@ static void send_to_syslog(enum log_level level, const char *message)
     syslog(priorities[level], "%s", message);
 }
 
-/* Only as much of these as has ever been waiting takes memory. */
-static char queues[DESTINATIONS][2][OUTLET_QUEUE_SIZE];
+/* Only what is waiting takes memory. */
+static _Alignas(4096) char queues[DESTINATIONS][2][OUTLET_QUEUE_SIZE];
 static struct outlet outlets[DESTINATIONS] = {
     [TO_FILE] = OUTLET(NULL, -1, queues[TO_FILE]),
     [TO_SYSLOG] = OUTLET(send_to_syslog, -1, queues[TO_SYSLOG]),

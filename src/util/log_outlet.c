@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,12 +13,13 @@
 #include "util/thread.h"
 
 #define STUCK_AFTER SECONDS(1)
-/* Waking the writer costs more than writing a line. So past this many batches in a period it pauses after
- * each, and whoever logs meanwhile makes no system call at all. */
-#define PERIOD MILLISECONDS(100)
-#define PAUSE MILLISECONDS(10)
+/* Waking the writer costs more than writing a line. So once it has written PROMPT_BATCHES without a lull, it
+ * pauses after each, and whoever logs meanwhile makes no system call at all. */
+#define LULL MILLISECONDS(100)
+#define PAUSE MILLISECONDS(25)
 enum {
     PROMPT_BATCHES = 20,
+    KEPT_SIZE = 16 * 1024, /* of a queue; the pages of a larger batch go back to the system */
     FILE_CHECK_INTERVAL_MS = 100,
 };
 
@@ -138,6 +140,8 @@ static void write_batch(struct outlet *outlet)
     outlet->lost += deliver(outlet, batch) + dropped;
     if (dropped > 0)
         report_losses(outlet);
+    if (batch.size > KEPT_SIZE)
+        madvise((char *)batch.data, batch.size, MADV_DONTNEED);
 
     pthread_mutex_lock(&outlet->lock);
     adopt_next_file(outlet);
@@ -149,18 +153,18 @@ static void write_batch(struct outlet *outlet)
 static void *run_writer(void *context)
 {
     struct outlet *outlet = context;
-    uint64_t period_began_at = 0;
+    uint64_t written_at = 0;
     for (unsigned batches = 0;; batches++) {
         pthread_mutex_lock(&outlet->lock);
         while (outlet->size == 0)
             pthread_cond_wait(&outlet->filled, &outlet->lock);
         write_batch(outlet);
+        bool is_pressed = outlet->size > KEPT_SIZE;
         pthread_mutex_unlock(&outlet->lock);
-        if (clock_expired(outlet->moved_at, period_began_at, PERIOD)) {
-            period_began_at = outlet->moved_at;
+        if (clock_expired(outlet->moved_at, written_at, LULL))
             batches = 0;
-        }
-        if (batches >= PROMPT_BATCHES)
+        written_at = outlet->moved_at;
+        if (batches >= PROMPT_BATCHES && !is_pressed)
             usleep(PAUSE);
     }
     return NULL;

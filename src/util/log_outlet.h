@@ -15,7 +15,7 @@ enum {
 struct outlet {
     /* Fixed. For a daemon, which takes messages one by one. NULL for a file, which takes whole lines. */
     void (*send)(enum log_level level, const char *message);
-    char (*queues)[OUTLET_QUEUE_SIZE]; /* two: one fills while the other is written */
+    char (*queues)[OUTLET_QUEUE_SIZE]; /* two, on pages of their own: one fills while the other is written */
 
     pthread_mutex_t lock; /* guards the rest, up to the writer's own */
     pthread_cond_t filled;

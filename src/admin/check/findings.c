@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "util/utf8.h"
+
 void finding(struct findings *findings, enum severity severity, const char *remedy, const char *format, ...)
 {
     static const char *const names[] = {"ok", "note", "warning", "error"};
@@ -14,7 +16,9 @@ void finding(struct findings *findings, enum severity severity, const char *reme
     /* Some of it is a server's, and goes to a terminal. */
     for (char *c = text; *c != '\0'; c++)
         *c = (char)((unsigned char)*c < ' ' ? ' ' : *c);
-    printf("%s: %s\n", names[severity], text);
+    char printable[sizeof text * UTF8_ESCAPE_SIZE];
+    *utf8_put_printable(printable, bytes_of(text), "") = '\0';
+    printf("%s: %s\n", names[severity], printable);
     if (remedy != NULL)
         printf("    %s\n", remedy);
     findings->counts[severity]++;
