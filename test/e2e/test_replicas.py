@@ -13,6 +13,7 @@ from harness.endpoint import SUPERUSER
 from harness.logins import SCRAM
 from harness.postgres import Database
 from harness.routing import NODE, PRIMARY, WHERE, begin_on_replica, offload, offloaded, sleep_on
+from harness.system import LOOPBACK
 from harness.waiting import in_parallel, repeating, wait_until
 from harness.wire import SYNC, ask, statement
 
@@ -385,6 +386,15 @@ def test_cursors_and_savepoints_work_on_a_replica(client):
     assert client.sqlstate("SELECT 1/0") == "22012"
     assert client.query("ROLLBACK TO p", "FETCH 2 FROM walk").column == ["1", "2"]
     assert client.query("COMMIT").tags == ["COMMIT"]
+
+
+def test_a_transaction_on_a_replica_outlives_its_cluster(router, client, cluster):
+    begin_on_replica(client, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    router.reload(entry={"cluster": None, "read_routing": None, "monitor_user": None,
+                         "host": LOOPBACK, "port": cluster.primary.port})
+    assert client.value(WHERE) == "node1"
+    client.query("COMMIT")
+    assert client.value(WHERE) == PRIMARY
 
 
 # Second attempts

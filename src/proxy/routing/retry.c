@@ -39,7 +39,8 @@ void retry_prepare(struct server *server)
     struct client *client = server->client;
     struct exchange *exchange = client->exchange;
     const struct request *request = &exchange->request;
-    if (cluster_of(client_database(client)) == NULL)
+    /* A reload may have taken the cluster away from under a replica's transaction. */
+    if (cluster_of(client_database(client)) == NULL && !server_is_replica(server))
         return;
     bool is_lone_read =
         exchange->begin == BEGIN_NONE && sql_is_read(request->expected | request->after_begin);
