@@ -93,7 +93,9 @@ static void start_server(struct arrival *arrival, struct client *client)
     seat_enter(&server->seat, SEAT_ACTIVE);
     if (server->pins != 0)
         link_note_pins(server);
-    if (!reader_finished(&arrival->rest) || (client == NULL && arrival->cargo != CARGO_SERVER)) {
+    bool needs_client =
+        arrival->cargo != CARGO_SERVER || server->pins != 0 || server->replication != REPLICATION_NONE;
+    if (!reader_finished(&arrival->rest) || (client == NULL && needs_client)) {
         server_close(server, "its hand-over is incomplete");
     } else if (client != NULL && client->replication != REPLICATION_NONE) {
         client->state = CLIENT_TUNNEL;
