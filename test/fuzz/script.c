@@ -40,7 +40,12 @@ void script_put_message(struct buffer *out, char type, struct bytes body)
     append_unescaped(out, body);
     if (type != RAW)
         message_end(out, mark);
-    stage_note_script(bytes_after(buffer_bytes(out), start));
+    /* libFuzzer learns what is compared with. If no script has the password, only the pooler can reveal it.
+     */
+    struct bytes added = bytes_after(buffer_bytes(out), start);
+    for (char *found;
+         (found = memmem(added.data, added.size, SERVER_PASSWORD, strlen(SERVER_PASSWORD))) != NULL;)
+        *found = '?';
 }
 
 void script_trace(const char *receiver, const struct message *message)
@@ -207,7 +212,6 @@ static void send_message(struct actor *actor, char type, struct bytes body)
     else
         script_put_message(&actor->sent, type, body);
     struct bytes sent = buffer_bytes(&actor->sent);
-    stage_note_script(sent);
     if (play.cast->has_console && contains(sent, "admin")) {
         play.is_fair = false;
         /* The one ends the process, and the other starts the monitor, which is not simulated. */
@@ -290,7 +294,6 @@ static struct buffer perform(struct bytes script, const struct cast *cast, bool 
     bool is_fair = !cast->servers_lie && cast->take_letter == NULL;
     play = (struct play){cast, trickles, is_fair, is_fair};
     stage_open(cast->has_console);
-    stage_note_script(script);
     if (is_fair) {
         send_message(bystander, LOG_IN, BYTES("app|tx"));
         let_pooler_answer(bystander);

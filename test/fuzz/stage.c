@@ -41,7 +41,6 @@ static const char users_file[] = "\"app\" \"" SERVER_PASSWORD "\"\n"
                                  "\"" LOCKED_USER "\" \"SCRAM-SHA-256$1:c2FsdA==$" NO_KEY ":" NO_KEY "\"\n";
 
 static const struct config *with_databases, *without_databases;
-static bool password_is_known;
 
 static const struct config *load(const char *path)
 {
@@ -76,7 +75,6 @@ void stage_open(bool has_console)
         start(has_console);
     worker_index = worker_count;
     registry_configure(config_retain(with_databases));
-    password_is_known = false;
 }
 
 void stage_close(void)
@@ -103,10 +101,5 @@ void stage_close(void)
 
 void stage_hear(struct bytes said)
 {
-    expect(password_is_known || !contains(said, SERVER_PASSWORD));
-}
-
-void stage_note_script(struct bytes sent)
-{
-    password_is_known |= contains(sent, SERVER_PASSWORD);
+    expect(!contains(said, SERVER_PASSWORD));
 }

@@ -7,6 +7,5 @@
 void stage_open(bool has_console);
 /* Everybody has hung up. Checks that nothing is left. */
 void stage_close(void);
-/* Checks what the pooler says, unless a script has itself named the password. */
+/* Checks what the pooler says. */
 void stage_hear(struct bytes said);
-void stage_note_script(struct bytes sent);
