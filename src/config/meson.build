@@ -9,6 +9,7 @@ config_sources = files(
   'http_listen.c',
   'keys.c',
   'load.c',
+  'lookalikes.c',
   'members.c',
   'name_list.c',
   'nearest.c',

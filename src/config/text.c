@@ -8,8 +8,9 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "lookalikes.h"
+
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-#define NO_BREAK_SPACE "\xC2\xA0"
 
 static const char *read_contents(struct text_file *file, int descriptor)
 {
@@ -68,23 +69,12 @@ char *text_file_next_line(struct text_file *file)
         if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
             line += strlen(BYTE_ORDER_MARK);
         line = trim(line);
-        if (*line != '\0' && !starts_comment(*line))
+        if (*line != '\0' && !starts_comment(*line)) {
+            warn_of_lookalikes(file->place, line, &file->lookalikes_seen);
             return line;
+        }
     }
     return NULL;
-}
-
-void text_file_warn_of_no_break_spaces(const struct text_file *file)
-{
-    struct place place = file->place;
-    for (const char *line = file->data; *line != '\0';) {
-        size_t length = strcspn(line, "\n");
-        place.line++;
-        if (memmem(line, length, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) != NULL &&
-            !starts_comment(line[strspn(line, " \t")]))
-            report_warning(place, "the line has a no-break space (U+00A0), which does not count as a blank");
-        line += length + (line[length] == '\n');
-    }
 }
 
 void text_file_free(struct text_file *file)

@@ -17,15 +17,15 @@ struct text_file {
     size_t size;
     char *unread;
     struct place place; /* of the line last returned */
+    unsigned lookalikes_seen;
 };
 
 /* Reads a whole regular file, or /dev/null. Returns NULL, or else the reason for not doing so, and then errno
  * is ENOENT only if the file does not exist. `path` must outlive the file. */
 const char *text_file_read(struct text_file *file, const char *path, struct config_diagnostics *diagnostics);
-/* The next line that is neither blank nor a comment, trimmed, or NULL. */
+/* The next line that is neither blank nor a comment, trimmed, or NULL. Warns of characters in it that are
+ * not what they seem. */
 char *text_file_next_line(struct text_file *file);
-/* Text pasted from a web page has these, and nobody can see them. Call before taking any line. */
-void text_file_warn_of_no_break_spaces(const struct text_file *file);
 /* Wipes the text. */
 void text_file_free(struct text_file *file);
 

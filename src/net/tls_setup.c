@@ -7,6 +7,11 @@
 
 #include "tls_channel.h"
 
+#define PEM_ADVICE                                                                                          \
+    "save it as PEM text in UTF-8, not as DER, PKCS #12 or UTF-16, with each -----BEGIN and -----END on a " \
+    "line "                                                                                                 \
+    "of its own, not indented"
+
 enum {
     V1_0 = 1,
     V1_1 = 2,
@@ -153,12 +158,28 @@ static bool set_ciphers(struct side *side)
     return side->problem == NULL;
 }
 
+static bool refuse_file(struct side *side, const char *setting, const char *path, const char *what)
+{
+    unsigned long error = ERR_peek_error();
+    int library = ERR_GET_LIB(error);
+    bool is_malformed =
+        library == ERR_LIB_PEM || library == ERR_LIB_OSSL_DECODER ||
+        (library == ERR_LIB_X509 && ERR_GET_REASON(error) == X509_R_NO_CERTIFICATE_OR_CRL_FOUND);
+    const char *reason = tls_take_error();
+    char *why =
+        xasprintf("%s%s", library == ERR_LIB_OSSL_DECODER ? "the file holds no key in PEM format" : reason,
+                  is_malformed ? "; " PEM_ADVICE : "");
+    refuse(side, setting, path, what, why);
+    free(why);
+    return false;
+}
+
 static bool trust_authorities(struct side *side, int verify_mode)
 {
     SSL_CTX_set_verify(side->context, verify_mode, NULL);
     bool loaded = is_set(side->ca_file) ? SSL_CTX_load_verify_file(side->context, side->ca_file)
                                         : SSL_CTX_set_default_verify_paths(side->context);
-    return loaded || refuse(side, "tls_ca_file", side->ca_file, "failed to load the CA", tls_take_error());
+    return loaded || refuse_file(side, "tls_ca_file", side->ca_file, "failed to load the CA");
 }
 
 /* Without this, OpenSSL would ask on the terminal. */
@@ -177,14 +198,13 @@ static bool load_identity(struct side *side)
     SSL_CTX_set_default_passwd_cb_userdata(context, &encrypted);
     const char *failed = "failed to load the private key";
     if (!SSL_CTX_use_certificate_chain_file(context, side->cert_file)) {
-        refuse(side, "tls_cert_file", side->cert_file, "failed to load the certificate", tls_take_error());
+        refuse_file(side, "tls_cert_file", side->cert_file, "failed to load the certificate");
     } else if (!SSL_CTX_use_PrivateKey_file(context, side->key_file, SSL_FILETYPE_PEM)) {
-        bool unreadable = ERR_SYSTEM_ERROR(ERR_peek_error()),
-             no_key = ERR_GET_LIB(ERR_peek_error()) == ERR_LIB_OSSL_DECODER;
-        refuse(side, "tls_key_file", side->key_file, failed,
-               encrypted               ? "it is encrypted; store it without a passphrase"
-               : no_key && !unreadable ? "the file holds no key in PEM format"
-                                       : tls_take_error());
+        if (encrypted)
+            refuse(side, "tls_key_file", side->key_file, failed,
+                   "it is encrypted; store it without a passphrase");
+        else
+            refuse_file(side, "tls_key_file", side->key_file, failed);
     } else if (!SSL_CTX_check_private_key(context)) {
         refuse(side, "tls_key_file", side->key_file, failed, "key type does not match the certificate");
     }

@@ -112,3 +112,22 @@ def test_set(start_pooler, ca):
     reply = pooler.console().attempt("SET client_tls_cert_file = '/nonexistent'")
     assert "TLS settings could not be applied, still using old configuration" in reply.notices
     assert pooler.serves()
+
+
+@pytest.mark.parametrize("setting", ["ca_file", "cert_file", "key_file"])
+def test_pem_files_as_people_save_them(new_pooler, ca, setting):
+    identity = ca.issue()
+    files = {"ca_file": ca.ca_file, "cert_file": identity.cert_file, "key_file": identity.key_file}
+    text, saved = files[setting].read_text(), ca.directory / "saved"
+    pooler = new_pooler(client_tls_sslmode="verify-full",
+                        **{f"client_tls_{name}": path for name, path in {**files, setting: saved}.items()})
+
+    def check(contents):
+        saved.write_bytes(contents)
+        return pooler.run("--check", pooler.ini_path)
+
+    assert check(text.replace("\n", " \r\n").rstrip().encode("utf-8-sig")).returncode == 0
+    for contents in text.encode("utf-16"), text.replace("\n", " ").encode(), (text.rstrip() + text).encode():
+        result = check(contents)
+        assert result.returncode == 1 and f"client_tls_{setting}" in result.stdout, result.stdout
+        assert "save it as PEM text in UTF-8" in result.stdout

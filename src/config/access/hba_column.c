@@ -52,6 +52,8 @@ static struct memberships *memberships_of_name(struct column *column, const char
 
 bool check_not_pattern(const struct token *token, struct place place)
 {
+    if (*token->text == '\'' && !token->quoted)
+        report_warning(place, "the single quotes are part of the name; use double ones");
     if (*token->text != '/')
         return true;
     if (token->quoted)
@@ -63,7 +65,7 @@ bool check_not_pattern(const struct token *token, struct place place)
 
 bool check_plain_name(const struct token *token, struct place place, const char *keywords)
 {
-    if (token->quoted || *token->text == '/')
+    if (token->quoted || *token->text == '/' || *token->text == '\'')
         return check_not_pattern(token, place);
     if (*token->text == '+')
         report_error(place, "+group is not supported; list the group's members");
@@ -94,7 +96,6 @@ static struct column_file *read_file(struct column *column, const char *path, st
         return NULL;
     }
     column->bytes_read += text.size;
-    text_file_warn_of_no_break_spaces(&text);
 
     struct column_file *file = xcalloc(1, sizeof *file);
     file->path = xstrdup(path);

@@ -177,11 +177,14 @@ static bool read_options(struct line *line)
     if (line->rule.method.type == AUTH_LDAP)
         return read_ldap_options(line);
     for (struct token token; tokens_next(&line->tokens, &token);) {
+        if (*token.text == ';')
+            return REFUSE(line, "%s", "after a rule, a comment starts with #");
         if (strncasecmp(token.text, "clientcert=", strlen("clientcert=")) == 0)
             return REFUSE(line, "%s",
                           "clientcert is not supported; use the method cert, or client_tls_sslmode");
         if (strncasecmp(token.text, "map=", strlen("map=")) != 0)
-            return REFUSE(line, "%s", "the only option supported after this method is map=NAME");
+            return REFUSE(line, "%s",
+                          "the only option supported after this method is map=NAME, without blanks");
         if (!read_map(line, token.text + strlen("map=")))
             return false;
     }
@@ -236,7 +239,6 @@ struct hba_rules *hba_rules_read(const struct builder *builder)
                      settings->auth_hba_file, problem);
         return rules;
     }
-    text_file_warn_of_no_break_spaces(&file);
     for (char *text; (text = text_file_next_line(&file)) != NULL;)
         read_rule(&(struct line){settings, rules, file.place, {text, .has_comments = true}});
     text_file_free(&file);

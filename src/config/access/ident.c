@@ -60,8 +60,9 @@ static void read_line(struct hba_rules *rules, struct place place, struct tokens
     if (tokens->unclosed) {
         report_error(place, UNCLOSED_QUOTE);
     } else if (!has_three || map.in_list || system_name.in_list || user.in_list) {
-        report_error(place, "expected a map, a system name and a user; a name with blanks or commas goes in "
-                            "double quotes, and includes are not supported");
+        report_error(place,
+                     "expected a map, a system name and a user; a name with blanks or commas goes in "
+                     "double quotes, a comment after them starts with #, and includes are not supported");
     } else if (!user.quoted && *user.text == '@') {
         report_error(place, "@file is not supported here; write a line for each user");
     } else {
@@ -85,7 +86,6 @@ void ident_read(struct hba_rules *rules, const struct builder *builder)
                path, problem);
         return;
     }
-    text_file_warn_of_no_break_spaces(&file);
     for (char *line; (line = text_file_next_line(&file)) != NULL;)
         read_line(rules, file.place, &(struct tokens){line, .has_comments = true});
     text_file_free(&file);

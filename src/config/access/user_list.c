@@ -1,6 +1,7 @@
 /* auth_file has one `"name" "secret"` a line. No message quotes a line, as any part may be a password. */
 #include "user_list.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +39,46 @@ static const char *take_field(char **cursor)
     return **cursor == '"' ? take_quoted(cursor) : NULL;
 }
 
+static bool is_md5(const char *secret)
+{
+    if (strncmp(secret, MD5_PREFIX, strlen(MD5_PREFIX)) != 0)
+        return false;
+    const char *digits = secret + strlen(MD5_PREFIX);
+    return strspn(digits, "0123456789abcdef") == MD5_DIGITS && digits[MD5_DIGITS] == '\0';
+}
+
+static bool is_scram(const char *secret)
+{
+    return strncmp(secret, SCRAM_PREFIX, strlen(SCRAM_PREFIX)) == 0;
+}
+
+/* A shell takes each $ for a variable, and a copy may gain a blank or another letter case. */
+static bool is_damaged_hash(const char *secret)
+{
+    const char *start = secret + strspn(secret, BLANKS);
+    if (strncasecmp(start, SCRAM_PREFIX, strlen(SCRAM_PREFIX) - 1) == 0)
+        return !is_scram(secret) || strchr(secret + strlen(SCRAM_PREFIX), '$') == NULL ||
+               secret[strlen(secret) - 1] != '=';
+    return strncasecmp(start, MD5_PREFIX, strlen(MD5_PREFIX)) == 0 && !is_md5(secret) &&
+           strspn(start + strlen(MD5_PREFIX), "0123456789abcdefABCDEF") >= MD5_DIGITS;
+}
+
+/* Further fields are legal: old lists carry the password's expiry there, and then the user's roles. But
+ * adding to a file that lacks its last newline makes some too. */
+static void check_rest(struct place place, const char *secret, char *rest)
+{
+    if (*rest != '\0' && !is_blank(*rest) && !starts_comment(*rest)) {
+        report_warning(place,
+                       "the text right after the password is ignored; inside it, write a quote as \"\"");
+        return;
+    }
+    const char *third = take_field(&rest);
+    if (third != NULL && *third != '\0' && !isdigit((unsigned char)*third) && !is_one_of(third, "infinity") &&
+        (strchr(secret, '"') != NULL || take_field(&rest) != NULL))
+        report_warning(place,
+                       "the line seems to hold two users, and counts as one; give each a line of its own");
+}
+
 static void read_user(struct user_list *list, struct place place, char *line)
 {
     const char *name = take_field(&line);
@@ -51,10 +92,11 @@ static void read_user(struct user_list *list, struct place place, char *line)
     } else if (strlen(secret) > CONFIG_MAX_SECRET) {
         report_error(place, "the password is longer than %d bytes", CONFIG_MAX_SECRET);
     } else {
-        /* Further fields are legal: old lists carry the password's expiry there. */
-        if (*line != '\0' && !is_blank(*line) && !starts_comment(*line))
-            report_warning(place,
-                           "the text right after the password is ignored; inside it, write a quote as \"\"");
+        check_rest(place, secret, line);
+        if (is_damaged_hash(secret))
+            report_warning(
+                place, "the secret looks like a damaged MD5 or SCRAM one, and counts as a plain password; "
+                       "copy it afresh, and not through a shell's double quotes");
         add_line(list, name, secret);
     }
 }
@@ -91,19 +133,6 @@ static void build_index(struct user_list *list)
         else
             HASH_ADD_KEYPTR(hh, list->index, line->name, strlen(line->name), line);
     }
-}
-
-static bool is_md5(const char *secret)
-{
-    if (strncmp(secret, MD5_PREFIX, strlen(MD5_PREFIX)) != 0)
-        return false;
-    const char *digits = secret + strlen(MD5_PREFIX);
-    return strspn(digits, "0123456789abcdef") == MD5_DIGITS && digits[MD5_DIGITS] == '\0';
-}
-
-static bool is_scram(const char *secret)
-{
-    return strncmp(secret, SCRAM_PREFIX, strlen(SCRAM_PREFIX)) == 0;
 }
 
 bool is_plain_secret(const char *secret)

@@ -31,7 +31,6 @@ static void open_file(struct ini *ini, struct place place, const char *path)
     struct text_file *file = &ini->files[ini->open_count];
     const char *problem = text_file_read(file, path, place.diagnostics);
     if (problem == NULL) {
-        text_file_warn_of_no_break_spaces(file);
         ini->open_count++;
         ini->file_count++;
         ini->total_size += file->size;
@@ -110,6 +109,8 @@ static void read_setting(struct ini *ini, struct place place, const char *name, 
         value = without_comment(value);
         if (key == NULL || key->type != TYPE_LIST)
             value = without_quotes(value);
+        else if (strchr(value, ';') != NULL && strpbrk(value, "'\"") == NULL)
+            report_warning(place, "the ; is part of a name in %s; commas separate names", key->name);
     } else if (is_quoted(value)) {
         report_warning(place, "the quotes are part of the value of %s; remove them unless that is meant",
                        key->name);

@@ -3,6 +3,7 @@
 
 #include "builder.h"
 #include "text.h"
+#include "value.h"
 
 #define QUOTING_HINT "a value with blanks goes in single quotes"
 
@@ -20,11 +21,11 @@ static bool starts_pair(const struct key_table *keys, char *text)
 }
 
 /* `*cursor` is just after the `=`. Returns NULL if a quote is not closed where the value ends. */
-static const char *take_value(const struct key_table *keys, char **cursor)
+static char *take_value(const struct key_table *keys, char **cursor)
 {
     char *value = skip_blanks(*cursor);
     if (value > *cursor && starts_pair(keys, value))
-        return "";
+        return value + strlen(value);
     if (*value == '\'') {
         *cursor = value;
         return take_quoted(cursor);
@@ -50,6 +51,25 @@ static const char *take_key(char **cursor)
     return name;
 }
 
+/* Other connection strings have double quotes, and commas or semicolons between their pairs. */
+static void warn_of_other_syntax(const struct key_table *keys, const struct key *key, struct place place,
+                                 char *value)
+{
+    size_t length = strlen(value);
+    if (length > 1 && value[0] == '"' && value[length - 1] == '"' && !value_is_list(key))
+        report_warning(place, "the double quotes are part of the value of %s; an entry takes single ones",
+                       key->name);
+    if (key->type == TYPE_SQL || key->type == TYPE_SECRET || strcmp(key->name, "pattern") == 0)
+        return;
+    for (char *mark = value; (mark = strpbrk(mark, ",;")) != NULL; mark++) {
+        if ((mark[1] == '\0' && mark > value) || starts_pair(keys, mark + 1)) {
+            report_warning(place, "the \"%c\" is part of the value of %s; blanks separate the pairs", *mark,
+                           key->name);
+            return;
+        }
+    }
+}
+
 void entry_set_pairs(struct entry *entry, struct place place, char *pairs)
 {
     if (config_is_url(pairs)) {
@@ -59,6 +79,10 @@ void entry_set_pairs(struct entry *entry, struct place place, char *pairs)
     const char *last_key = NULL;
     bool reported_stray = false;
     while (*(pairs = skip_blanks(pairs)) != '\0' && !starts_comment(*pairs)) {
+        if (strcmp(pairs, "\\") == 0) {
+            report_error(place, "an entry cannot be continued on the next line");
+            return;
+        }
         const char *name = take_key(&pairs);
         if (name == NULL) {
             if (!reported_stray)
@@ -67,13 +91,17 @@ void entry_set_pairs(struct entry *entry, struct place place, char *pairs)
             reported_stray = true;
             continue;
         }
-        const char *value = take_value(entry->keys, &pairs);
+        bool is_quoted = *skip_blanks(pairs) == '\'';
+        char *value = take_value(entry->keys, &pairs);
         if (value == NULL) {
             report_error(place, "a quote is not closed; inside quotes, write one as ''");
             return;
         }
+        const struct key *key = key_find(entry->keys, name);
+        if (key != NULL && !is_quoted)
+            warn_of_other_syntax(entry->keys, key, place, value);
         entry_set(entry, place, name, value);
-        if (key_find(entry->keys, name) != NULL)
+        if (key != NULL)
             last_key = name;
     }
 }

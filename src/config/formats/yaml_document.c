@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "text.h"
+#include "util/utf8.h"
 
 #define MAX_ANCHORS 1000
 
@@ -39,6 +40,19 @@ static void end_parser(yaml_parser_t *parser)
     yaml_parser_delete(parser);
 }
 
+static const char *hint_for(const yaml_parser_t *parser, const char *problem)
+{
+    if (parser->context != NULL && strstr(parser->context, "alias") != NULL)
+        return "; write \"*\" in quotes";
+    if (strstr(problem, "cannot start any token") != NULL)
+        return "; indent with spaces, not tabs, and quote a value that starts with @, % or `";
+    if (strstr(problem, "expected ':'") != NULL || strstr(problem, "mapping values are not") != NULL)
+        return "; check that this line and the one before are indented alike and read \"name: value\", with "
+               "a blank "
+               "after the colon";
+    return "";
+}
+
 /* libyaml's texts are fixed ones, which quote nothing from the file. */
 static void report_syntax(const yaml_parser_t *parser, const struct text_file *file)
 {
@@ -50,15 +64,10 @@ static void report_syntax(const yaml_parser_t *parser, const struct text_file *f
             place.line += file->data[i] == '\n';
         report_error(place, "%s; save the file as UTF-8 text", problem);
     } else if (parser->context == NULL) {
-        report_error(place, "invalid YAML: %s", problem);
+        report_error(place, "invalid YAML: %s%s", problem, hint_for(parser, problem));
     } else {
-        const char *hint = "";
-        if (strstr(parser->context, "alias") != NULL)
-            hint = "; write \"*\" in quotes";
-        else if (strstr(problem, "cannot start any token") != NULL)
-            hint = "; indent with spaces, not tabs, and quote a value that starts with @ or %";
         report_error(place, "invalid YAML: %s (%s, from line %zu)%s", problem, parser->context,
-                     parser->context_mark.line + 1, hint);
+                     parser->context_mark.line + 1, hint_for(parser, problem));
     }
 }
 
@@ -163,6 +172,13 @@ static bool load(yaml_document_t *document, const struct text_file *file)
     return loaded;
 }
 
+static bool is_utf8(struct bytes text)
+{
+    for (size_t size; text.size > 0 && (size = utf8_character_size(text)) > 0;)
+        text = bytes_after(text, size);
+    return text.size == 0;
+}
+
 bool document_open(yaml_document_t *document, struct place source)
 {
     struct text_file file;
@@ -171,8 +187,11 @@ bool document_open(yaml_document_t *document, struct place source)
         report_error(source, "cannot read the file: %s", problem);
         return false;
     }
-    text_file_warn_of_no_break_spaces(&file);
     bool opened = within_limits(&file) && load(document, &file);
+    /* Going through the lines warns of what only looks right. Any other encoding is libyaml's to judge. */
+    bool is_text = is_utf8((struct bytes){file.data, file.size});
+    while (is_text && text_file_next_line(&file) != NULL)
+        ;
     text_file_free(&file);
     return opened;
 }

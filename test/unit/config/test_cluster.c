@@ -173,7 +173,7 @@ static void the_monitor_needs_a_user(void **state)
 static void the_monitor_gets_only_a_plain_password(void **state)
 {
     write_file("users.txt", "\"m\" \"listed\"\n\"hashed\" \"md50123456789abcdef0123456789abcdef\"\n"
-                            "\"salted\" \"SCRAM-SHA-256$4096:a$b:c\"\n");
+                            "\"salted\" \"SCRAM-SHA-256$4096:a$b=:c=\"\n");
     assert_string_equal(monitoring_of(MONITORED, "cluster=a").password, "listed");
     assert_string_equal(monitoring_of(MONITORED, "cluster=a monitor_password=own").password, "own");
     assert_string_equal(monitoring_of(MONITORED, "cluster=a user=u password=forced").password, "listed");

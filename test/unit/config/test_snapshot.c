@@ -135,13 +135,13 @@ static void an_entry_overrides_where_secrets_come_from(void **state)
 
 static void the_usual_kind_of_secret(void **state)
 {
-    write_file("users.txt", "\"a\" \"md5x\"\n\"b\" \"p\"\n\"c\" \"SCRAM-SHA-256$\"\n");
+    write_file("users.txt", "\"a\" \"md5x\"\n\"b\" \"p\"\n\"c\" \"SCRAM-SHA-256$1:a$b=:c=\"\n");
     const struct config *config = clean(load_ini(INI));
     assert_true(config->has_plain_secrets && !config->mostly_scram_secrets);
     write_file("users.txt", "\"a\" \"md50123456789abcdef0123456789abcdef\"\n\"b\" \"\"\n\"c\" \"p\"\n");
     config = clean(load_ini(INI));
     assert_true(config->has_plain_secrets && !config->mostly_scram_secrets);
-    write_file("users.txt", "\"a\" \"p\"\n\"a\" \"SCRAM-SHA-256$\"\n");
+    write_file("users.txt", "\"a\" \"p\"\n\"a\" \"SCRAM-SHA-256$1:a$b=:c=\"\n");
     config = clean(load_ini(INI));
     assert_true(config->mostly_scram_secrets && !config->has_plain_secrets);
 }
