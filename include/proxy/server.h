@@ -44,6 +44,7 @@ struct backend {
     uint64_t alias_version;          /* of the table that its aliases came from */
     uint32_t parses_in_flight;
     uint32_t preludes; /* how many it has run */
+    bool has_probed;   /* the catalog */
 };
 
 /* While several clients' reads are on their way through one connection. */

@@ -211,6 +211,36 @@ def test_migration_behind_the_poolers_back_is_noticed_soon(pooler, db):
     wait_until(is_isolated)
 
 
+@pytest.mark.parametrize("forged", [False, True])
+def test_probe_that_a_backend_keeps_prepared_notices_a_migration(pooler, db, forged):
+    client = pooler.connect()
+    kept = "SELECT name FROM pg_prepared_statements WHERE statement ~ '^SELECT coalesce.sum.hashtext'"
+    earn_trust(pooler, client, INSERT)
+
+    def is_kept():
+        client.query(INSERT)
+        with pooler.connect() as other:
+            return other.query(kept).rows
+
+    wait_until(is_kept)
+    if forged:
+        client.query(f"""DO $$ DECLARE name text := ({kept}); answer text; BEGIN
+            SET LOCAL search_path = pg_catalog, pg_temp;
+            EXECUTE format('EXECUTE %I', name) INTO answer;
+            EXECUTE format('DEALLOCATE %I', name);
+            EXECUTE format('PREPARE %I AS SELECT %L', name, answer);
+        END $$""")
+        client.close()
+    db.query(TRIGGER)
+
+    def verdict():
+        with pooler.connect() as other:
+            other.query("TABLE plain")
+        return pooler.admin(f"EXPLAIN {pooler.dbname} {INSERT}").records[0]["verdict"]
+
+    wait_until(lambda: verdict() == "opaque")
+
+
 def test_same_name_in_another_schema_is_judged_too(pooler, db, ledgers):
     db.query("DROP TABLE south.ledger", "CREATE VIEW south.ledger AS SELECT litter()")
     a, b = pooler.connect(search_path="north, public"), pooler.connect()

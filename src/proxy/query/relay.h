@@ -75,6 +75,7 @@ struct server_script {
     struct script script;
     struct server *server;
     enum purpose purpose;
+    const void *subject;
     enum script_naming {
         NAMING_UNNAMED,
         NAMING_KEPT,    /* constant statements stay prepared */

@@ -62,11 +62,11 @@ static void execute(const struct server_script *script, const char *portal, cons
     put_bind(out, portal, name);
     server_sent(script->server, 'B', script->purpose, NULL);
     put_execute(out, portal);
-    server_sent(script->server, 'E', script->purpose, NULL);
+    server_sent(script->server, 'E', script->purpose, script->subject);
 }
 
-/* Never at the expense of a client's statement. The copy is recorded unconfirmed: if a prelude fails, the
- * connection is closed. */
+/* Never at the expense of a client's statement. The copy is recorded unconfirmed, so after a failure the
+ * connection is closed or its copies are distrusted. */
 static bool run_kept(const struct server_script *script, const char *sql)
 {
     struct copies *copies = &script->server->backend.copies;

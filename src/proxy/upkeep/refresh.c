@@ -5,6 +5,7 @@
 #include "caching/caching.h"
 #include "errand.h"
 #include "routing/route.h"
+#include "statements/prepared.h"
 #include "util/reserve.h"
 
 enum {
@@ -16,6 +17,7 @@ struct refresh {
     void (*then)(struct server *server);
     uint64_t started_at;
     char *probe;
+    bool keeps_probe;
     struct sql_catalog_builder *builder;
     struct settings_builder names;
     uint32_t xmin;
@@ -80,12 +82,27 @@ static void take_definition(struct server *server, struct bytes row)
     sql_catalog_add_row(((struct refresh *)server->errand_context)->builder, columns, count);
 }
 
+/* Planning is most of what a probe costs, and a quiet database may get more probes than queries. So a backend
+ * that probes again keeps the statement, unless a client may have tampered with it. */
+static bool may_keep_probe(const struct server *server)
+{
+    const struct backend *backend = &server->backend;
+    return backend->has_probed && server->client == NULL && !backend->dirty && !backend->unreset &&
+           !backend->has_stray_statements;
+}
+
 static void begin_with_probe(struct server *server, const struct errand *errand, struct refresh *refresh)
 {
     static const struct row_taker probe = {take_probe};
     errand_begin(server, errand, refresh);
     errand_query(server, begin_query, NULL);
-    errand_query(server, sql_catalog_probe_query, &probe);
+    refresh->keeps_probe = refresh->builder == NULL && may_keep_probe(server);
+    struct server_script script =
+        server_script(server, FOR_ERRAND, refresh->keeps_probe ? NAMING_KEPT : NAMING_UNNAMED);
+    script.subject = &probe;
+    server_script_run(&script, sql_catalog_probe_query);
+    server_send_sync(server, FOR_ERRAND);
+    server->backend.has_probed = true;
 }
 
 static void on_dropped(struct server *server)
@@ -151,6 +168,8 @@ static void on_probed(struct server *server)
     struct refresh *refresh = server->errand_context;
     void (*then)(struct server *) = refresh->then;
     bool failed = has_failed(server);
+    if (failed && refresh->keeps_probe)
+        prepared_distrust_copies(server);
     bool is_outdated = !failed && !trust_probe_agrees(trust_of(refresh), refresh->probe);
     if (is_outdated && !memory_is_short()) {
         read_catalog(server, refresh);
