@@ -19,6 +19,20 @@ struct arguments {
     char *source;
 };
 
+static const struct option long_options[] = {
+    {"check", no_argument, NULL, 'c'},
+    {"daemon", no_argument, NULL, 'd'},
+    {"quiet", no_argument, NULL, 'q'},
+    {"verbose", no_argument, NULL, 'v'},
+    {"user", required_argument, NULL, 'u'},
+    {"version", no_argument, NULL, 'V'},
+    {"help", no_argument, NULL, 'h'},
+    {"connect", no_argument, NULL, 'C'},
+    {"takeover", no_argument, NULL, 'R'},
+    {"reboot", no_argument, NULL, 'R'},
+    {0},
+};
+
 static void print_help(void)
 {
     const char *name = program_invocation_name;
@@ -63,21 +77,8 @@ static _Noreturn void exit_for_bad_usage(const char *problem)
 
 static struct arguments parse_arguments(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"check", no_argument, NULL, 'c'},
-        {"daemon", no_argument, NULL, 'd'},
-        {"quiet", no_argument, NULL, 'q'},
-        {"verbose", no_argument, NULL, 'v'},
-        {"user", required_argument, NULL, 'u'},
-        {"version", no_argument, NULL, 'V'},
-        {"help", no_argument, NULL, 'h'},
-        {"connect", no_argument, NULL, 'C'},
-        {"takeover", no_argument, NULL, 'R'},
-        {"reboot", no_argument, NULL, 'R'},
-        {0},
-    };
     struct arguments arguments = {0};
-    for (int option; (option = getopt_long(argc, argv, "dqRvu:Vh", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "dqRvu:Vh", long_options, NULL)) != -1;) {
         switch (option) {
         case 'c':
             arguments.check = true;

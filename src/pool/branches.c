@@ -50,7 +50,7 @@ static bool may_wind_down(const struct pool *pool, const struct host *before)
     return before->role == HOST_PRIMARY;
 }
 
-void pool_follow_cluster(struct pool *pool, bool is_new_cluster)
+static void follow_cluster(struct pool *pool, bool is_new_cluster)
 {
     const struct cluster *cluster = pool->key.database->cluster;
     struct host *before = pool->host, *host = wanted_host(pool);
@@ -81,7 +81,7 @@ void pool_configure(struct pool *pool)
     }
     if (pool->home != pool)
         pool->limits.min_pool_size = 0;
-    pool_follow_cluster(pool, true);
+    follow_cluster(pool, true);
 }
 
 void registry_follow_cluster(struct cluster *cluster)
@@ -89,7 +89,7 @@ void registry_follow_cluster(struct cluster *cluster)
     for (struct pool *pool = registry.pools; pool != NULL; pool = pool->hh.next) {
         if (pool->key.database->cluster != cluster)
             continue;
-        pool_follow_cluster(pool, false);
+        follow_cluster(pool, false);
         pool_retry_now(pool);
         pool_call_lanes(pool);
     }

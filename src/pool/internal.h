@@ -20,5 +20,4 @@ void pool_top_up(struct pool *pool);
 
 /* With the workers halted, or for a pool that nobody else sees yet. */
 void pool_configure(struct pool *pool);
-void pool_follow_cluster(struct pool *pool, bool is_new_cluster);
 void pool_leave_home(struct pool *pool);

@@ -126,7 +126,7 @@ void judge_text(struct judge *judge, struct bytes text);
 /* Returns false, having done nothing, if no SQL statement starts like this. */
 bool judge_statement(struct judge *judge, struct span statement);
 
-/* catalog/footprint.c */
+/* traits.c */
 
 /* Those that its first words show. */
 unsigned statement_traits(struct span statement);

@@ -15,6 +15,7 @@ sql_sources = files(
   'split.c',
   'statement.c',
   'time_words.c',
+  'traits.c',
   'verdict.c',
   'catalog/catalog.c',
   'catalog/catalog_builder.c',

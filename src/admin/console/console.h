@@ -70,7 +70,7 @@ extern const struct console_hooks console_hooks;
 /* For a command that was waiting for a pause to take hold. */
 extern const struct error resumed_early;
 
-/* Each file of commands has a table, which ends with an empty row. */
+/* Each file of commands has a table, which ends with an empty row and is listed in commands.c. */
 extern const struct command process_commands[], database_commands[], host_commands[], cache_commands[];
 /* NULL if there is none by that name. */
 const struct command *command_named(const char *name);

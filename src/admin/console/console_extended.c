@@ -7,7 +7,6 @@
 #define SQLSTATE_UNKNOWN_PORTAL "34000"
 #define SQLSTATE_DUPLICATE_PORTAL "42P03"
 #define SQLSTATE_DUPLICATE_STATEMENT "42P05"
-#define SQLSTATE_PORTAL_HAS_RUN "55000"
 
 /* For one session. A portal may hold a whole result, so there are few. */
 enum {
@@ -316,7 +315,7 @@ static void take_execute(struct session *session, struct reader *reader)
     } else if (portal->columns != NULL) {
         fetch(session, portal);
     } else {
-        fail(session, SQLSTATE_PORTAL_HAS_RUN, xasprintf("portal \"%s\" cannot be run", name));
+        fail(session, SQLSTATE_NOT_IN_PREREQUISITE_STATE, xasprintf("portal \"%s\" cannot be run", name));
     }
 }
 

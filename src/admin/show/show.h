@@ -12,7 +12,7 @@ struct topic {
     bool for_admins;
 };
 
-/* Each file of topics has a table, which ends with an empty row. */
+/* Each file of topics has a table, which ends with an empty row and is listed in show.c. */
 extern const struct topic pool_topics[], connection_topics[], stats_topics[], process_topics[], host_topics[],
     holder_topics[], statement_topics[], rule_topics[], cache_topics[], sizing_topics[];
 /* NULL if there is none by that name. */
