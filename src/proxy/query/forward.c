@@ -198,15 +198,59 @@ static const struct error *screen(struct client *client, const struct message *m
     return refusal;
 }
 
+/* Replicas and rules have their say. */
+static enum progress admit_message(struct client *client, const struct message *message)
+{
+    const struct exchange *exchange = client->exchange;
+    struct server *server = client->server;
+    if (server_is_replica(server) && !exchange->retry.is_examined)
+        return retry_examine_next(client) ? MOVED_ON : BLOCKED;
+    if (server_is_replica(server) && retry_is_latecomer(client, message)) {
+        if (server->replies.count > 0)
+            return forward_after_replies(client);
+        return retry_await_replica(client) ? MOVED_ON : BLOCKED;
+    }
+    /* What cannot be kept for a second attempt waits until none can be needed. */
+    if (server->prelude_left > 0 && (!message_complete(message) || exchange->retained > MAX_RETAINED))
+        return forward_after_replies(client);
+    if (config_has_rejections(registry.config) && rules_review_is_due(server))
+        return rules_review_session(server);
+    const struct error *refusal = screen(client, message);
+    return refusal ? forward_refusal(client, refusal) : forward_message(client, message);
+}
+
+/* Only its header may have come. */
+static enum progress take_message(struct client *client, const struct message *message)
+{
+    const struct exchange *exchange = client->exchange;
+    struct server *server = client->server;
+    /* Nobody would learn how a further request went. */
+    if (client->leaving && exchange->batch.state == BATCH_EMPTY && !server->replies.copying_in)
+        return BLOCKED;
+    /* Only a COPY gets this far, and no reply would ever shorten its queue. */
+    if (server->replies.count >= MAX_UNANSWERED_MESSAGES && message->type == 'S') {
+        client_fail_with(client, SQLSTATE_LIMIT_EXCEEDED, "too many Sync messages during COPY");
+        return BLOCKED;
+    }
+    if (exchange->refusal != NULL)
+        return forward_refusal(client, exchange->refusal);
+    if (exchange->help_failed)
+        return fail_message(client, message);
+    if (server_will_skip(server) && message->type != 'S') {
+        client_discard(client, message);
+        return MOVED_ON;
+    }
+    return client_message_ready(client, message) ? admit_message(client, message) : NEEDS_INPUT;
+}
+
 static enum progress forward_next(struct client *client)
 {
-    struct exchange *exchange = client->exchange;
     struct server *server = client->server;
     /* One that was opened for this client is ready before its login is over, and has had no prelude yet. */
     if (server->state != SERVER_READY || server->login != NULL || stream_congested(&server->stream) ||
         roles_cut_if_due(server))
         return BLOCKED;
-    if (exchange->streaming > 0)
+    if (client->exchange->streaming > 0)
         return pass_rest(client);
     if (link_is_over(server)) {
         link_finish(server);
@@ -219,40 +263,7 @@ static enum progress forward_next(struct client *client)
 
     struct message message;
     enum progress progress = input_peek(client, &message);
-    if (progress != MOVED_ON)
-        return progress;
-    /* Nobody would learn how a further request went. */
-    if (client->leaving && exchange->batch.state == BATCH_EMPTY && !server->replies.copying_in)
-        return BLOCKED;
-    /* Only a COPY gets this far, and no reply would ever shorten its queue. */
-    if (server->replies.count >= MAX_UNANSWERED_MESSAGES && message.type == 'S') {
-        client_fail_with(client, SQLSTATE_LIMIT_EXCEEDED, "too many Sync messages during COPY");
-        return BLOCKED;
-    }
-    if (exchange->refusal != NULL)
-        return forward_refusal(client, exchange->refusal);
-    if (exchange->help_failed)
-        return fail_message(client, &message);
-    if (server_will_skip(server) && message.type != 'S') {
-        client_discard(client, &message);
-        return MOVED_ON;
-    }
-    if (!client_message_ready(client, &message))
-        return NEEDS_INPUT;
-    if (server_is_replica(server) && !exchange->retry.is_examined)
-        return retry_examine_next(client) ? MOVED_ON : BLOCKED;
-    if (server_is_replica(server) && retry_is_latecomer(client, &message)) {
-        if (server->replies.count > 0)
-            return forward_after_replies(client);
-        return retry_await_replica(client) ? MOVED_ON : BLOCKED;
-    }
-    /* What cannot be kept for a second attempt waits until none can be needed. */
-    if (server->prelude_left > 0 && (!message_complete(&message) || exchange->retained > MAX_RETAINED))
-        return forward_after_replies(client);
-    if (config_has_rejections(registry.config) && rules_review_is_due(server))
-        return rules_review_session(server);
-    const struct error *refusal = screen(client, &message);
-    return refusal ? forward_refusal(client, refusal) : forward_message(client, &message);
+    return progress == MOVED_ON ? take_message(client, &message) : progress;
 }
 
 bool forward_input(struct client *client)
