@@ -26,6 +26,7 @@ struct account {
     uint64_t inherited; /* the weight of those that had its place before */
     const char *verdict;
     const char *database;
+    uint32_t catalog; /* that gave the verdict */
     uint32_t references;
     bool is_listed;
     char text[];

@@ -42,11 +42,21 @@ static void replace(struct account **slot, struct account *fresh)
 
 /* Finding a statement's account; each gives a new reference */
 
-static const char *verdict_of(const struct client *client, uint32_t effects)
+enum {
+    NOT_JUDGED,
+    NO_CATALOG, /* as in session mode; a catalog adds its serial */
+};
+
+static uint32_t catalog_of(const struct client *client)
 {
-    bool has_catalog = client->mode != POOL_SESSION && client_database(client)->trust.serial != 0;
-    return sql_is_read(effects) && (effects & SQL_NEEDS_CATALOG) && !has_catalog ? "unproven"
-                                                                                 : sql_verdict_name(effects);
+    return NO_CATALOG + (client->mode == POOL_SESSION ? 0 : client_database(client)->trust.serial);
+}
+
+static void set_verdict(struct account *account, uint32_t catalog, uint32_t effects)
+{
+    bool is_unproven = sql_is_read(effects) && (effects & SQL_NEEDS_CATALOG) && catalog == NO_CATALOG;
+    account->verdict = is_unproven ? "unproven" : sql_verdict_name(effects);
+    account->catalog = catalog;
 }
 
 static uint64_t key_of(const struct client *client, uint64_t fingerprint)
@@ -54,27 +64,24 @@ static uint64_t key_of(const struct client *client, uint64_t fingerprint)
     return fingerprint ^ client_database(client)->name_hash;
 }
 
-static struct account *new_account(const struct client *client, uint64_t key, struct bytes text)
+static struct account *account_of(const struct client *client, struct bytes text, uint64_t fingerprint)
 {
+    uint64_t key = key_of(client, fingerprint);
+    struct account *account = accounts_find(accounts_of(client), key);
+    if (account != NULL)
+        return account;
     char redacted[SQL_REDACTED_SIZE];
     sql_redact(text, client->dialect, redacted);
     return account_new(key, client_database(client)->name, redacted);
 }
 
-static struct account *account_of(const struct client *client, struct bytes text, uint64_t fingerprint,
-                                  uint32_t effects)
-{
-    uint64_t key = key_of(client, fingerprint);
-    struct account *account = accounts_find(accounts_of(client), key);
-    if (account == NULL)
-        account = new_account(client, key, text);
-    account->verdict = verdict_of(client, effects);
-    return account;
-}
-
 static struct account *judged_account(struct client *client, struct bytes text, const struct sql_shape *shape)
 {
-    return account_of(client, text, shape->fingerprint.low, judge(client, text, shape).expected);
+    struct account *account = account_of(client, text, shape->fingerprint.low);
+    uint32_t catalog = catalog_of(client);
+    if (account->catalog != catalog)
+        set_verdict(account, catalog, judge(client, text, shape).expected);
+    return account;
 }
 
 /* One that is too long to be held goes by how it starts. */
@@ -87,8 +94,10 @@ static struct account *account_of_text(struct client *client, const struct messa
     }
     char start[SQL_REDACTED_SIZE];
     text = bytes_first(text, sizeof start);
-    return account_of(client, text, hash_bytes(start, sql_redact(text, client->dialect, start)),
-                      SQL_ANYTHING);
+    struct account *account =
+        account_of(client, text, hash_bytes(start, sql_redact(text, client->dialect, start)));
+    set_verdict(account, NOT_JUDGED, SQL_ANYTHING);
+    return account;
 }
 
 static struct named_account *find_name(const struct usage *usage, struct bytes name)
@@ -265,11 +274,10 @@ void usage_count_request(struct client *client)
     counts.rides = client->state == CLIENT_RIDING;
     counts.max_time = counts.time;
     /* Every rider comes here, and finding its text means reading its messages again. */
-    uint64_t key = key_of(client, shape->fingerprint.low);
-    struct account *account = accounts_find(accounts_of(client), key);
-    if (account == NULL)
-        account = new_account(client, key, bound ? statement_text(bound) : request_text(client));
-    account->verdict = verdict_of(client, request->expected);
+    struct account *account = accounts_find(accounts_of(client), key_of(client, shape->fingerprint.low));
+    if (account == NULL || account->catalog != catalog_of(client))
+        replace(&account,
+                judged_account(client, bound ? statement_text(bound) : request_text(client), shape));
     accounts_count(accounts_of(client), account, &counts);
     account_unref(account);
 }
