@@ -73,6 +73,14 @@ def test_the_budget_limits_all_pools_of_a_host_together(start_instance, shop):
     assert late.read_until().value == "1"
 
 
+@pytest.mark.parametrize("listed", [False, True], ids=["plain entry", "cluster"])
+def test_advice_counts_no_more_than_the_budget(start_instance, cluster, listed):
+    pooler = start_instance(entry=cluster.entry(monitor_user=None) if listed else {}, default_pool_size=500)
+    assert pooler.serves() and pooler.serves("ant")
+    (row,) = [row for row in pooler.show("ADVICE") if row["server"]]
+    assert row["finding"] == "fits the server" and f"can open {BUDGET} connections" in row["advice"]
+
+
 def test_a_share_of_max_connections(start_instance):
     await_shares([start_instance(connection_budget="10%")], 15)
 

@@ -186,6 +186,48 @@ def test_names_and_an_outage_of_dns(shared, new_pooler, cleanup):
     assert "was primary" not in pooler.log
 
 
+@needs_root
+def test_the_monitor_follows_a_name_to_its_new_address(shared, new_pooler, start_relay, cleanup):
+    old = start_relay(shared.primary)
+    new = start_relay(shared.primary, host="127.0.0.2", port=old.port)
+    names = NameServer(cleanup)
+    names.addresses["db.test"] = [old.host]
+    pooler = new_pooler(database=shared.database, entry=shared.entry(f"db.test:{old.port}"),
+                        resolv_conf="resolv.conf", dns_max_ttl=0.01, server_lifetime=0, **BRISK)
+    write_file(pooler.directory / "resolv.conf", f"nameserver {names.address}\n")
+    client = pooler.start().connect()
+    names.addresses["db.test"] = [new.host]
+    wait_until(lambda: client.works() and new.count_sent(MONITOR), "the monitor to move")
+    wait_until(lambda: all(link.closed for link in old.links), "the old address to be left")
+
+
+@pytest.mark.parametrize("when", ["from the start", "later"])
+def test_a_host_whose_answers_make_no_sense_harms_no_other(shared, watch, start_relay, when):
+    def garble(link, item):
+        return wire.Message(item.kind, wire.counted([])) if item.kind in "TD" else item
+
+    relay = start_relay(shared.replica)
+    if when == "from the start":
+        relay.to_client.rewrite = garble
+    pooler = watch(shared, shared.primary, f"{relay.host}:{relay.port}")
+    if when == "later":
+        shared.await_roles(pooler, "primary", "replica")
+        relay.to_client.rewrite = garble
+    wait_until(lambda: "not that of PostgreSQL" in str(pooler.row("HOSTS", port=relay.port)))
+    assert pooler.serves()
+    relay.to_client.rewrite = lambda link, item: item
+    shared.await_roles(pooler, "primary", "replica")
+
+
+def test_a_primary_that_the_monitor_has_yet_to_see_demoted_takes_no_client(shared, watch, start_relay):
+    relay = start_relay(shared.primary)
+    pooler = watch(shared, f"{relay.host}:{relay.port}", client_login_timeout=0.5)
+    shared.await_roles(pooler, "primary")
+    relay.target = shared.replica.host, shared.replica.port  # for new connections only
+    assert not pooler.serves()
+    shared.await_roles(pooler, "replica")
+
+
 def test_a_host_that_has_no_slot_for_the_monitor_keeps_its_role(shared, watch, cleanup):
     pooler = watch(shared)
     client = pooler.connect()

@@ -217,6 +217,22 @@ def test_at_the_client_level_only_the_writer_leaves_the_replica(start_router, cl
     assert read(reader) == ("node1", 0)
 
 
+def test_a_read_that_a_replica_refuses_for_a_grant_it_lacks_goes_to_the_primary(start_router, cluster, shop):
+    shop.query("CREATE TABLE crate AS SELECT 1 AS n", "REVOKE ALL ON crate FROM CURRENT_USER")
+    cluster.catch_up()
+    router = start_router(read_consistency="eventual")
+    readers(router, 1)
+    cluster.replica.pause_replay()
+    shop.query("GRANT SELECT ON crate TO CURRENT_USER")
+
+    def has_been_refused():
+        with router.connect() as client:
+            assert client.value("SELECT n FROM crate") == "1"
+        return "permission denied for table crate" in cluster.replica.log_path.read_text()
+
+    wait_until(has_been_refused, "the replica to be asked")
+
+
 def test_at_the_eventual_level_even_the_writer_stays(start_router, cluster):
     (writer,) = readers(start_router(read_consistency="eventual"), 1)
     cluster.replica.pause_replay()
