@@ -1,4 +1,6 @@
-/* TLS on streams, under the client_tls_ and server_tls_ settings. */
+/* TLS on streams, under the client_tls_ and server_tls_ settings. OpenSSL reads and writes memory, not the
+ * socket, so an encrypted stream keeps its one read and batched write per turn, and its owner sees only
+ * plaintext. */
 #pragma once
 
 #include "config/config.h"

@@ -1,5 +1,7 @@
-/* How far one database's catalog of risky names can be trusted, and when to ask the server again. Safe
- * from any thread. */
+/* How far one database's catalog of risky names can be trusted, and when to ask the server again. A
+ * verdict is trusted once a probe that was sent after the statement's first run has agreed, and for two
+ * seconds after each probe. Probes run about once a second under traffic. DDL voids all trust before its
+ * commit is acknowledged. Safe from any thread. */
 #pragma once
 
 #include <pthread.h>

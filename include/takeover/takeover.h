@@ -1,4 +1,5 @@
-/* Replacing a running process with a new one. Everything here is for the control thread. */
+/* Replacing a running process with a new one. The old one keeps its listeners open to the end, and steps down
+ * only when the new one's loop runs. Everything here is for the control thread. */
 #pragma once
 
 #include "pool/registry.h"

@@ -1,5 +1,9 @@
 /* What a server connection still owes: one entry for each message sent that gets a reply. It follows
- * PostgreSQL's main loop, so it knows which entry each reply belongs to and which are never answered. */
+ * PostgreSQL's main loop, so it knows which entry each reply belongs to and which are never answered.
+ *
+ * A COPY can fail before it has read anything, and then a Sync that was sent during it is answered after all.
+ * Such Syncs are doubtful until a later reply shows that nothing more is coming. If a client has pipelined
+ * further requests between its CopyDone and Sync, replies can be ambiguous, and then count as unexpected. */
 #pragma once
 
 #include <stdbool.h>

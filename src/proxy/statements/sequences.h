@@ -1,7 +1,8 @@
 /* lastval() and currval() read state that cannot move to another backend, yet nearly every insert leaves
- * some. So a client keeps its server for a moment after an insert, for as long as experience shows that
- * such a question may follow. After that the pool gives the server to others
- * last, and to this client first. If it asks too late even so, it gets PostgreSQL's "not yet defined". */
+ * some, and capturing a value fails with an error when it is undefined. So a client keeps its server for a
+ * moment after an insert, for as long as experience shows that such a question may follow. After that the
+ * pool gives the server to others last, and to this client first. If it asks too late even so, it gets
+ * PostgreSQL's "not yet defined". */
 #pragma once
 
 #include "query/judge.h"
