@@ -112,6 +112,40 @@ static void a_version_changes_with_removal_and_is_never_shared(void **state)
     assert_true(prepared_version(table) == 0);
 }
 
+static void large_settings_count_against_the_statement_that_keeps_them(void **state)
+{
+    static char value[1024 * 1024];
+    memset(value, 'x', sizeof value - 1);
+    const struct settings *large = settings_with(NULL, "a.b", value);
+    struct prepared_table *table = NULL;
+    for (char name[] = "0"; prepared_fits(table, 0) && name[0] < '~'; name[0]++) {
+        struct prepared *prepared = prepared_add(&table, name, parsed("SELECT"));
+        prepared_keep_settings(table, prepared, large);
+    }
+    assert_int_equal(prepared_count(table), MAX_CLIENT_STATEMENTS_SIZE / sizeof value);
+    prepared_remove(&table, prepared_find(table, "1"));
+    prepared_remove(&table, prepared_find(table, "0"));
+    assert_true(prepared_fits(table, 0));
+    prepared_clear(&table);
+    settings_unref(large);
+}
+
+static void a_servers_copies_are_limited_in_size(void **state)
+{
+    static char text[1024 * 1024 + 1];
+    memset(text, 'x', sizeof text - 1);
+    const struct statement *large = parsed(text);
+    struct copies copies;
+    copies_init(&copies);
+    for (uint32_t number = 1; number <= 66; number++)
+        copies_add(&copies, large, number, number);
+    copies_trim(&copies, 200);
+    assert_int_equal(copies_count(&copies), 64);
+    assert_int_equal(copies_take_doomed(&copies), 1);
+    copies_forget(&copies);
+    statement_unref(large);
+}
+
 static void a_clients_statements_are_limited_in_size(void **state)
 {
     static char text[1024 * 1024];
@@ -242,6 +276,8 @@ int main(void)
         cmocka_unit_test(names_count_up_to_63_bytes),
         cmocka_unit_test(a_version_changes_with_removal_and_is_never_shared),
         cmocka_unit_test(a_clients_statements_are_limited_in_size),
+        cmocka_unit_test(large_settings_count_against_the_statement_that_keeps_them),
+        cmocka_unit_test(a_servers_copies_are_limited_in_size),
         cmocka_unit_test(copies_go_least_recent_first_and_each_is_doomed_once),
         cmocka_unit_test(an_alias_holds_its_statement),
     };
