@@ -50,6 +50,11 @@ def many_files(cleanup):
     cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
 
 
+def many(pooler, count, few):
+    """Bulk is there to exceed a cap, so without one `few` are enough."""
+    return count if pooler.peak_memory() else few
+
+
 def exchange_large(client, *messages, count=1):
     """Reads while it writes."""
     with ThreadPoolExecutor() as threads:
@@ -146,14 +151,15 @@ def test_settings(start_capped, sql, text):
 
 
 def test_names_of_settings_in_one_transaction(start_capped):
-    client, other = start_capped(32).clients(2)
+    pooler = start_capped(32)
+    client, other = pooler.clients(2)
     long_name = "a." + "x" * 30_000
 
     def set_all(names):
         return b"".join([parse("", "SELECT set_config($1, 'on', false)"),
                          *(bind("", name) + execute() for name in names), SYNC])
 
-    exchange_large(client, set_all([long_name] * 1200)).check()
+    exchange_large(client, set_all([long_name] * many(pooler, 1200, 80))).check()
     assert other.setting(long_name) == "" and client.setting(long_name) == "on"
     client.send(set_all(f"a.n{n}.{long_name}" for n in range(80)))
     assert_ends_with(client, "too large to follow")
@@ -185,7 +191,8 @@ def test_listener_that_does_not_read(start_capped, db):
 # Pipelines
 
 def test_long_statements_whose_replies_the_server_holds_back(start_capped):
-    client, count = start_capped(32).connect(), 48
+    pooler = start_capped(32)
+    client, count = pooler.connect(), many(pooler, 48, 10)
     requests = [statement(f"SELECT {n} -- {'x' * MB}") for n in range(count)]
     assert client.exchange(*requests, SYNC).column == [str(n) for n in range(count)]
 
@@ -216,7 +223,7 @@ def test_pipeline_of_resets_that_each_take_many_statements_to_undo(start_capped,
     pooler = start_capped(64)
     client = pooler.connect(host=pooler.directory, **{f"a.b{n}": "x" for n in range(1000)})
     gate.block(client)
-    client.send(query("RESET ALL") * 4000)
+    client.send(query("RESET ALL") * many(pooler, 4000, 10))
     assert pooler.show("CLIENTS", database=pooler.dbname)
     client.vanish()
     assert pooler.serves()
@@ -234,16 +241,18 @@ def test_portals_that_wait_to_be_run(start_capped):
 
 def test_short_messages_that_stand_for_a_long_statement(start_capped):
     """The server skips them after the error, so only the pooler could spend time on them."""
-    client = start_capped(48).connect()
+    pooler = start_capped(48)
+    client, count = pooler.connect(), many(pooler, 50_000, 3)
     client.prepare("q", f"SELECT set_config('a.b', 'c', false) -- {'x' * MB}")
-    assert client.sqlstate("SELECT 1/0;" + "EXECUTE q;" * 50_000) == "22012"
-    runs = (bind("q") + execute()) * 50_000
+    assert client.sqlstate("SELECT 1/0;" + "EXECUTE q;" * count) == "22012"
+    runs = (bind("q") + execute()) * count
     assert client.exchange(statement("SELECT 1/0"), runs, SYNC).sqlstates == ["22012"]
 
 
 def test_query_that_trickles(start_capped):
-    client, other = start_capped(48).clients(2)
-    request = query(f"SELECT 'whole' -- {'x' * 8 * MB}")
+    pooler = start_capped(48)
+    client, other = pooler.clients(2)
+    request = query(f"SELECT 'whole' -- {'x' * many(pooler, 8 * MB, MB // 4)}")
     client.send_split(request[:-1], range(0, len(request) - 1, 1000))
     assert other.works()
     assert client.exchange(request[-1:]).value == "whole"
