@@ -346,6 +346,14 @@ def test_a_transaction_with_a_snapshot_never_moves(client, shop):
     assert (reply.error.sqlstate, reply.statuses) == ("0A000", "E")
 
 
+def test_a_held_cursor_is_never_left_behind_on_a_replica(client):
+    begin_on_replica(client, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    client.send(*map(wire.query, ["DECLARE walk CURSOR WITH HOLD FOR SELECT 1", "COMMIT"]))
+    reply = client.read_until("EZ", count=2)
+    assert reply.sqlstates == ["0A000"]
+    assert "pgcarpool: primary" in reply.error.fields["H"]
+
+
 def test_a_read_only_transaction_sees_what_is_committed_meanwhile(router, client):
     writer = router.connect()
     for count in range(2, 30):
