@@ -278,7 +278,7 @@ static uint64_t review_attempt(struct probe *probe, uint64_t now)
         if (now < attempt->began_at + timeout / 4)
             return attempt->began_at + timeout / 4;
         lookup_abandon(attempt->lookup);
-        on_looked_up(probe, NULL, NULL);
+        on_looked_up(probe, NULL, "no answer in time");
     }
     if (now < deadline || line_has_input(attempt->line))
         return MAX(deadline, now + MILLISECONDS(1));
