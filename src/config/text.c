@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lookalikes.h"
+#include "util/reserve.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
@@ -23,6 +24,9 @@ static const char *read_contents(struct text_file *file, int descriptor)
     size_t expected = (size_t)status.st_size;
     if (expected > MAX_FILE_SIZE)
         return "larger than the limit of " TEXT_OF(MAX_FILE_MIB) " MiB";
+    /* For what is made of it too. */
+    if (!memory_has_room(8 * expected + LARGE_ALLOCATION))
+        return "there is not enough memory to load it";
 
     /* Asking for one byte more notices a file that is still being written. */
     file->data = file->unread = xcalloc(expected + 2, 1);

@@ -108,6 +108,19 @@ def test_what_starts_late_finds_memory(start_mortal, cleanup, web):
     assert web.get("/metrics")
 
 
+def test_reload_without_memory_changes_nothing(start_mortal):
+    pooler = start_mortal()
+    console = pooler.console()
+    pooler.configure(max_client_conn=77)
+    write_file(pooler.auth_path, pooler.auth_path.read_text() + "; filler\n" * MEGABYTE)
+    leave_room(pooler, "data", 10 * MEGABYTE)
+    assert "not enough memory" in console.attempt("RELOAD").error.fields["D"]
+    assert pooler.config("max_client_conn") == "100"
+    set_limit(pooler, data="unlimited")
+    pooler.admin("RELOAD")
+    assert pooler.config("max_client_conn") == "77"
+
+
 def wakeups_and_ticks(pooler):
     switches = [re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", (task / "status").read_text())[1]
                 for task in pooler.proc("task").iterdir()]
@@ -154,7 +167,7 @@ def test_steps_of_the_clock_neither_fire_nor_delay_timeouts(new_pooler):
                         server_idle_timeout=600, query_wait_timeout=0.2)
     libraries = [*Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")]
     if not libraries or pooler.is_sanitized:
-        pytest.skip("this needs libfaketime, which a sanitizer's start does not survive")
+        pytest.skip("this needs libfaketime, and no sanitizer that replaces the same functions")
     offset = write_file(pooler.directory / "offset", "+0\n")
     pooler.start(**preloading(str(libraries[0])), FAKETIME_TIMESTAMP_FILE=str(offset), FAKETIME_NO_CACHE="1",
                  FAKETIME_DONT_FAKE_MONOTONIC="1", TZ="UTC")
