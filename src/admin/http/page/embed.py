@@ -13,4 +13,7 @@ def array_for(file: Path) -> str:
 
 
 header, *files = map(Path, sys.argv[1:])
-header.write_text("".join(map(array_for, files)))
+arrays = "".join(map(array_for, files))
+# This runs at every `meson setup`, and a newer header would have the whole program linked again.
+if not header.exists() or header.read_text() != arrays:
+    header.write_text(arrays)
