@@ -1,6 +1,7 @@
 """What the pooler holds when nobody uses it."""
 import os
 import re
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from harness.routing import await_roles
@@ -12,6 +13,13 @@ from .stage import POOL_SIZES, USERS, Stage
 # The allocator keeps what the busiest moment needed, and the tables of statements and results fill.
 MEMORY_ALLOWANCE = 8 << 20
 OBJECTS = ["client_cache", "server_cache", "outstanding_request_cache", "iobuf_cache"]
+
+
+def settle(what: str, read: Callable[[], object], wanted: object) -> None:
+    try:
+        wait_for_value(read, wanted)
+    except AssertionError as failure:
+        raise Broken(f"{what}: {failure}") from None
 
 
 class Baseline:
@@ -28,8 +36,8 @@ class Baseline:
         self.stage.await_old_processes()
         self._fill_pools()
         self._empty_pools()
-        wait_for_value(self._objects, self.objects)
-        wait_for_value(self._descriptors, self.descriptors)
+        settle("objects in use", self._objects, self.objects)
+        settle("descriptors", self._descriptors, self.descriptors)
         if (memory := self.resident_memory()) > self.memory + MEMORY_ALLOWANCE:
             raise Broken(f"resident memory has grown from {self.memory:,} to {memory:,} bytes")
 
@@ -55,10 +63,10 @@ class Baseline:
                     for row in self.stage.pooler.show("POOLS") for column, value in row.items()
                     if re.match("cl_|sv_", column) and value != "0" and row["database"] != "pgbouncer"}
 
-        wait_for_value(counts, {})
+        settle("SHOW POOLS", counts, {})
         await_roles(self.stage.pooler, "primary", "replica")
         for node in self.stage.cluster.nodes:
-            wait_for_value(lambda: self.stage.cluster.on(node).backends(), [])
+            settle(f"backends on {node.name}", self.stage.cluster.on(node).backends, [])
 
     def _objects(self) -> dict[str, str]:
         return {row["name"]: row["used"] for row in self.stage.pooler.show("MEM") if row["name"] in OBJECTS}

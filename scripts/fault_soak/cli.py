@@ -74,7 +74,7 @@ class Soak:
     def _play_round(self, name: str, seconds: float, upgrades: bool) -> None:
         operator, nature = self.operator, self.nature
         chores = [operator.reload, operator.pause, operator.reconnect, *[operator.upgrade] * upgrades]
-        stalls = [nature.stall_clients, nature.stall_servers]
+        stalls = [nature.stall_clients, nature.stall_servers, nature.stall_replay]
         failures = [nature.reset_clients, nature.reset_servers, nature.kill_backends, nature.restart_primary,
                     nature.crash_primary, nature.restart_replica]
         crowd = self._gather(name)

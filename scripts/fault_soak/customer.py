@@ -52,7 +52,8 @@ class Customer:
         steps: dict[Callable[[], None], float] = {
             self.read: 40, self.read_cached: 20, self.read_newest_transfer: 8, self.read_pipelined: 3,
             self.read_large: 1, self.read_in_transaction: 2, self.read_belongings: 2, self.sleep: 1,
-            self.transfer_at_once: 10, self.transfer_in_block: 6, self.publish: 0.3, self.vanish: 1,
+            self.transfer_at_once: 10, self.transfer_in_block: 6, self.publish: 0.5, self.vanish: 1,
+            self.nap: 4,
             self.change_settings: 6 if self.profile.habit == "settings" else 0,
             self.notify: 40 if self.profile.habit == "listening" else 0,
         }
@@ -91,9 +92,9 @@ class Customer:
         reply = self.session.ask("SELECT repeat($1, $2) FROM accounts WHERE id <= 10", tag, times)
         expect(reply.column, [tag * times] * 10, "a large read")
 
-    def read_cached(self) -> None:
+    def read_cached(self, request: bytes = b"") -> None:
         least = self.bank.edition
-        ((edition, *state),) = self.session.ask(CACHED_READ).rows
+        ((edition, *state),) = self.session.exchange(request or self.session.request(CACHED_READ)).rows
         expect(tuple(state), self.state, "the settings in a cached read")
         if int(edition) < least:
             raise Broken(f"a cached read gave edition {edition} after {least} was acknowledged")
@@ -113,6 +114,11 @@ class Customer:
     def read_belongings(self) -> None:
         wanted = ("t", f"{{{self.serial}}}") if self.is_pinned else ("f", "{}")
         expect(self.session.ask(BELONGINGS).rows, [wanted], "the temporary table and the advisory locks")
+
+    def nap(self) -> None:
+        """Long enough for another client's cancel to hit."""
+        tag = self.tag()
+        expect(self.session.ask("SELECT $1::text FROM pg_sleep(0.02)", tag).value, tag, "a slow read")
 
     def sleep(self) -> None:
         """Only a cancel ends it. As in PostgreSQL, one that comes too early is lost."""
@@ -165,8 +171,11 @@ class Customer:
             self.commit(number, self.session.request("COMMIT"), "COMMIT")
 
     def publish(self) -> None:
+        request = self.session.request(CACHED_READ)
+        self.read_cached(request)
         reply = self.session.ask("UPDATE edition SET number = number + 1 RETURNING number")
         self.bank.publish(int(reply.value))
+        self.read_cached(request)
 
     def vanish(self) -> None:
         """Leaves half of a transfer, or a read whose reply nobody else may get."""

@@ -95,6 +95,12 @@ class Faults:
 
     # PostgreSQL
 
+    def stall_replay(self) -> None:
+        self.stage.cluster.replica.pause_replay()
+        time.sleep(self._moment() * 2)
+        self.stage.cluster.replica.resume_replay()
+        self._count("stalls of the replica's replay")
+
     def _await_work(self) -> None:
         """So that the fault meets requests in flight."""
         time.sleep(BEAT - time.monotonic() % BEAT + self.dice.random() * 0.02)
