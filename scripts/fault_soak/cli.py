@@ -5,6 +5,7 @@ import resource
 import signal
 import sys
 import threading
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
                     "fails, on servers of its own. Exits with 1 if a check fails.")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6),
                         help="chooses the requests and faults, but not their timing (default: any)")
-    parser.add_argument("--duration", type=float, default=60, help="seconds of faults (default: 60)")
+    parser.add_argument("--duration", type=float, default=60, help="in seconds (default: 60)")
     parser.add_argument("--clients", type=int, default=300, help="(default: 300)")
     parser.add_argument("--binary", type=Path, default=CHECKOUT / "build/pgcarpool",
                         help="(default: build/pgcarpool)")
@@ -52,17 +53,19 @@ class Soak:
     def run(self) -> None:
         self._gather("warm-up").dismiss()
         baseline = Baseline(self.stage)
-        rounds = max(round(self.options.duration / ROUND_SECONDS), 1)
-        for number in range(rounds):
+        duration, started, elapsed, number = self.options.duration, time.monotonic(), 0.0, 0
+        while elapsed < duration:
+            number += 1
             # One process lives through the second half, so that a leak adds up.
-            self._play_round(str(number), self.options.duration / rounds, upgrades=number < rounds / 2)
+            self._play_round(str(number), min(duration - elapsed, ROUND_SECONDS), elapsed < duration / 2)
             if self.record.violations:
                 return
             baseline.check()
             transfers = self.bank.audit(self.stage.database)
             memory = baseline.resident_memory()
             size = f", {memory >> 10:,} kB (at first {baseline.memory >> 10:,})" if memory else ""
-            print(f"round {number + 1} of {rounds}: {transfers.total():,} transfers audited, "
+            elapsed = time.monotonic() - started
+            print(f"round {number}, {elapsed:.0f} s: {transfers.total():,} transfers audited, "
                   f"{baseline.descriptors} descriptors{size}", flush=True)
         self.operator.collect_figures()
         for outcome, count in transfers.items():
