@@ -81,6 +81,14 @@ static void resume_client(struct server *server)
     client_proceed(client);
 }
 
+static bool is_whole(const struct arrival *arrival, const struct server *server)
+{
+    const struct client *client = server->client;
+    return reader_finished(&arrival->rest) &&
+           server->replication == (client != NULL ? client->replication : REPLICATION_NONE) &&
+           (client != NULL || (arrival->cargo == CARGO_SERVER && server->pins == 0));
+}
+
 static void start_server(struct arrival *arrival, struct client *client)
 {
     static const struct errand for_client = {.done = resume_client}, for_pool = {.done = upkeep_return};
@@ -93,10 +101,12 @@ static void start_server(struct arrival *arrival, struct client *client)
     seat_enter(&server->seat, SEAT_ACTIVE);
     if (server->pins != 0)
         link_note_pins(server);
-    bool needs_client =
-        arrival->cargo != CARGO_SERVER || server->pins != 0 || server->replication != REPLICATION_NONE;
-    if (!reader_finished(&arrival->rest) || (client == NULL && needs_client)) {
+    if (!is_whole(arrival, server)) {
         server_close(server, "its hand-over is incomplete");
+        /* Nothing tells what the client would lose by going on with another. */
+        if (client != NULL)
+            client_fail_with(client, SQLSTATE_CONNECTION_FAILURE,
+                             "its server connection could not be handed over");
     } else if (client != NULL && client->replication != REPLICATION_NONE) {
         client->state = CLIENT_TUNNEL;
     } else {
