@@ -87,7 +87,8 @@ def rest_show_and_leave(trial: Trial, clients: Sequence[socket.socket], item: st
     console = trial.connect("pgbouncer")
     with trial.cpu("an idle second", IDLE_SECONDS):
         time.sleep(IDLE_SECONDS)
-    trial.figures[f"an idle second, per {item}, ns"] = trial.figures["an idle second, µs"] * 1e3 / len(clients)
+    idle_ns = trial.figures["an idle second, µs"] * 1e3
+    trial.figures[f"an idle second, per {item}, ns"] = idle_ns / len(clients)
     command, repeats = f"SHOW {item.upper()}S", SHOWN_ROWS // len(clients)
     with trial.cpu(f"`{command}`, per row", repeats * len(clients)):
         for _ in range(repeats):
@@ -133,7 +134,8 @@ def with_pools(trial: Trial, count: int) -> None:
     rest_show_and_leave(trial, clients, "pool")
 
 
-def run_all(trial: Trial, clients: Sequence[socket.socket], operation: str, requests: Sequence[bytes]) -> None:
+def run_all(trial: Trial, clients: Sequence[socket.socket], operation: str,
+            requests: Sequence[bytes]) -> None:
     with trial.cpu(operation, len(requests)):
         for start in range(0, len(requests), len(clients)):
             at_once(clients, requests[start:start + len(clients)])

@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md on clients and servers, each on a pooler whose memory and CPU time are capped."""
+"""The limits of docs/limits.md on clients and servers, with the pooler's memory and CPU time capped."""
 
 import re
 import resource
@@ -107,10 +107,9 @@ def test_oldest_connection_that_has_not_logged_in_gives_way(many_files, start_ca
 
 def test_pools_for_made_up_databases(many_files, start_capped, cleanup):
     silent = cleanup.enter_context(socket.create_server((LOOPBACK, 0), backlog=2 * STRANGERS))
-    clients = 10
+    clients, nowhere = 10, {"host": LOOPBACK, "port": silent.getsockname()[1], "dbname": None}
     pooler = start_capped(32, auth_type="md5", auth_user=SUPERUSER, max_client_conn=clients,
-                          server_connect_timeout=0, secrets={"ant": None},
-                          databases={"*": {"host": LOOPBACK, "port": silent.getsockname()[1], "dbname": None}})
+                          server_connect_timeout=0, secrets={"ant": None}, databases={"*": nowhere})
 
     def knock(database):
         client = pooler.open()
@@ -267,8 +266,9 @@ def test_clients_that_flood_and_never_read(start_capped, cleanup, db, transport)
     other, cached = pooler.connect(), cache.HINT + "SELECT repeat('x', 15000)"
     cache.warm(pooler, other, cached)
     console = {"user": "watcher", "database": "pgbouncer"}
-    floods = [({}, SYNC), ({}, wire.close("absent")), ({}, query(cached)), ({}, query("SELECT repeat('x', 999)")),
-              ({}, statement("SELECT repeat('x', 999)")), (console, query("SHOW CONFIG")), (console, SYNC)]
+    read = "SELECT repeat('x', 999)"
+    floods = [({}, SYNC), ({}, wire.close("absent")), ({}, query(cached)), ({}, query(read)),
+              ({}, statement(read)), (console, query("SHOW CONFIG")), (console, SYNC)]
 
     def flood(login, request):
         client = pooler.connect(**way, **login)
