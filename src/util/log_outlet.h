@@ -20,20 +20,20 @@ struct outlet {
     pthread_mutex_t lock; /* guards the rest, up to the writer's own */
     pthread_cond_t filled;
     pthread_cond_t written;
-    unsigned filling;
     size_t size;
     uint64_t dropped; /* behind what is queued */
     uint64_t queued_count;
     uint64_t done_count;
+    _Atomic uint64_t moved_at; /* when the writer last got something done, or was woken */
+    unsigned filling;
+    int next_file;
+    int file; /* the writer's while it is writing */
+    bool has_next_file;
     bool has_writer;
     bool is_writing;
-    bool has_next_file;
-    int next_file;
-    int file;                  /* the writer's while it is writing */
-    _Atomic uint64_t moved_at; /* when the writer last got something done, or was woken */
 
-    uint64_t lost; /* the writer's own */
-    bool is_in_mid_line;
+    bool is_in_mid_line; /* the writer's own, like the next */
+    uint64_t lost;
 };
 
 #define OUTLET(sender, descriptor, two_queues)                                                        \

@@ -100,7 +100,8 @@ def test_hoarder_of_statements_is_shed_and_the_cache_emptied(start_mortal):
 def test_what_starts_late_finds_memory(start_mortal, cleanup, web):
     """Threads for handshakes and for SCRAM, and OpenSSL's allocations."""
     authority = Authority(cleanup)
-    pooler = start_mortal(auth_type="scram-sha-256", http_listen=web.listen, **authority.issue().for_clients())
+    pooler = start_mortal(auth_type="scram-sha-256", http_listen=web.listen,
+                          **authority.issue().for_clients())
     leave_room(pooler, "as", 0)
     await_service(pooler, tls=authority.context())
     pooler.await_log("ERROR out of memory")

@@ -47,6 +47,8 @@ def statuses(pooler):
 @needs_root
 def test_a_real_id_of_root_is_refused(new_pooler):
     pooler = new_pooler()
+    if pooler.is_sanitized:
+        pytest.skip("LeakSanitizer cannot inspect a process whose ids differ")
     pooler.launcher = ["setpriv", f"--euid={ACCOUNT.pw_uid}"]
     assert "should not run as root" in pooler.run(pooler.ini_path, switch_user=False).stdout
 
@@ -55,8 +57,9 @@ def test_a_real_id_of_root_is_refused(new_pooler):
 def test_nothing_of_root_is_left(new_pooler):
     pooler = new_pooler(pidfile="pooler.pid", logfile="pooler.log")
     pooler.launcher = ["setpriv", "--groups=0,4242"]
+    groups = set(os.getgrouplist(ACCOUNT.pw_name, ACCOUNT.pw_gid))
     for status in statuses(pooler.start()):
-        assert set(map(int, status["Groups"].split())) == set(os.getgrouplist(ACCOUNT.pw_name, ACCOUNT.pw_gid))
+        assert set(map(int, status["Groups"].split())) == groups
         assert int(status["CapPrm"], 16) == 0 and status["NoNewPrivs"] == "1"
     for name in ["pooler.pid", "pooler.log", f".s.PGSQL.{pooler.port}"]:
         assert (pooler.directory / name).stat()[4:6] == (ACCOUNT.pw_uid, ACCOUNT.pw_gid)
@@ -126,7 +129,8 @@ def test_passwords_of_clients_are_gone_after_their_logins(new_searchable, cleanu
 
 @pytest.mark.parametrize("name", ["pgbouncer.ini", "pgcarpool.yaml"])
 def test_passwords_that_a_reload_removes_are_gone(new_searchable, name, db):
-    pooler = new_searchable(secrets={"gone": PASSWORD}, databases={"gone": {"user": USER, "password": PASSWORD}})
+    pooler = new_searchable(secrets={"gone": PASSWORD},
+                            databases={"gone": {"user": USER, "password": PASSWORD}})
     path = pooler.directory / name
 
     def write_yaml():

@@ -14,7 +14,8 @@ FAULTY_ENTRIES = [
     "password Xanadu", "password=a=Xanadu b", "pasword=Xanadu", "postgres://me:Xanadu@there/db",
     "password=Xanadu password=Xanadu2",
 ]
-FAULTY_USERS = ['"me" "Xanadu', '"me" Xanadu', 'me Xanadu', '"me "Xanadu"', '"me" "two"Xanadu"', '"me:Xanadu"']
+FAULTY_USERS = ['"me" "Xanadu', '"me" Xanadu', 'me Xanadu', '"me "Xanadu"', '"me" "two"Xanadu"',
+                '"me:Xanadu"']
 FAULTY_LDAP = ["ldapbindpasswd=Xanadu", 'ldapserver=a ldapbindpasswd="Xanadu', "ldapbindpasswd=two Xanadu",
                "ldapurl=ldap://me:Xanadu@there/ ldapport=none"]
 
@@ -32,7 +33,8 @@ def everything_shown(pooler, web):
 @pytest.mark.parametrize("log_format", ["text", "json"])
 def test_secrets_in_use_stay_out_of_sight(start_pooler, web, log_format):
     pooler = start_pooler(auth_type="plain", verbose=2, log_format=log_format, http_listen=web.listen,
-                          secrets={USER: SECRET}, databases={"forced": {"user": "by_md5", "password": SECRET}},
+                          secrets={USER: SECRET},
+                          databases={"forced": {"user": "by_md5", "password": SECRET}},
                           auth_ldap_options=f"ldapserver=a ldapbasedn=b ldapbinddn=c ldapbindpasswd={SECRET}",
                           server_login_retry=600, client_login_timeout=2)
     client = pooler.connect(password=SECRET)
@@ -57,7 +59,8 @@ def test_messages_about_faulty_files_quote_no_secret(new_pooler):
     strays = ["password=Xanadu\n", "host=a password Xanadu\n", "  user=me password=Xanadu\n", "Xanadu\n"]
     write_file(pooler.ini_path, pooler.ini_text().replace("[users]", "".join(entries + strays) + "[users]"))
     write_file(pooler.auth_path, "\n".join(FAULTY_USERS))
-    write_file(pooler.directory / "hba.conf", "".join(f"host all all all ldap {each}\n" for each in FAULTY_LDAP))
+    write_file(pooler.directory / "hba.conf",
+               "".join(f"host all all all ldap {each}\n" for each in FAULTY_LDAP))
     report = pooler.run("--check", pooler.ini_path).stdout
     assert all(name in report for name in ["pgbouncer.ini:", "userlist.txt:", "hba.conf:"])
     assert [line for line in report.splitlines() if SECRET in line] == []
