@@ -55,8 +55,9 @@ struct lane {
     unsigned worker;
     struct task called; /* by another thread */
 
-    struct list waiters; /* these under the pool's lock; only the lane's worker changes the lists */
-    struct list idle;    /* the latest last */
+    struct list waiters;  /* these under the pool's lock; only the lane's worker changes the lists */
+    struct list *vacated; /* the link behind the last waiter to leave */
+    struct list idle;     /* the latest last */
     int waiting;
     int moving_in;
 

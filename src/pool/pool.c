@@ -49,6 +49,7 @@ struct pool *pool_new(struct database *database, struct user *user)
         task_init(&lane->called, on_called);
         task_init(&lane->attend, on_attend);
         list_init(&lane->waiters);
+        lane->vacated = &lane->waiters;
         list_init(&lane->idle);
         list_init(&lane->waiting_link);
     }
@@ -122,11 +123,19 @@ static uint64_t since_of(const struct list *link)
     return CONTAINER_OF(link, struct waiter, link)->since;
 }
 
-/* The link before which it belongs. A request that comes back from a server keeps its early place, near the
- * front, and one that follows a BEGIN keeps a place that is mostly near the back. */
-static struct list *place_for(struct list *waiters, uint64_t since)
+static bool belongs_before(const struct lane *lane, const struct list *link, uint64_t since)
 {
-    struct list *front = waiters->next, *back = waiters->previous;
+    return (link == &lane->waiters || since <= since_of(link)) &&
+           (link->previous == &lane->waiters || since_of(link->previous) <= since);
+}
+
+/* The link before which it belongs. A request that follows a queued BEGIN takes the place that this has just
+ * left, and one that comes back from a server keeps its early place, near the front. */
+static struct list *place_for(struct lane *lane, uint64_t since)
+{
+    struct list *waiters = &lane->waiters, *front = waiters->next, *back = waiters->previous;
+    if (!belongs_before(lane, waiters, since) && belongs_before(lane, lane->vacated, since))
+        return lane->vacated;
     for (; back != waiters && since_of(back) > since; back = back->previous, front = front->next) {
         if (since_of(front) > since)
             return front;
@@ -138,7 +147,7 @@ void pool_enqueue(struct lane *lane, struct waiter *waiter)
 {
     struct pool *pool = lane->pool;
     pthread_mutex_lock(&pool->lock);
-    list_append(place_for(&lane->waiters, waiter->since), &waiter->link);
+    list_append(place_for(lane, waiter->since), &waiter->link);
     lane->waiting++;
     pool->waiting++;
     pthread_mutex_unlock(&pool->lock);
@@ -150,6 +159,7 @@ void pool_enqueue(struct lane *lane, struct waiter *waiter)
 
 void dequeue_locked(struct lane *lane, struct waiter *waiter)
 {
+    lane->vacated = waiter->link.next;
     list_remove(&waiter->link);
     lane->waiting--;
     lane->pool->waiting--;
