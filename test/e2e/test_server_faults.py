@@ -215,6 +215,20 @@ def test_listeners_are_told_when_their_connection_falls_silent(start_pooler, rel
     assert "notifications could be missed" in client.fatal().message
 
 
+def test_listener_whose_channels_could_not_be_read_goes_on_hearing(start_pooler, relay, db):
+    pooler = start_pooler(entry=relay.entry)
+    client, other = pooler.clients(2)
+    Fault(relay.to_server, 1, lambda item: b"pg_listening_channels" in item.body, make_fail)
+    client.query("LISTEN bell")
+    relay.connect_delay = 0.2
+    for count in range(1, 4):
+        assert client.works()
+        db.query("NOTIFY bell")
+        client.await_notifications(count)
+    client.query("UNLISTEN bell")
+    assert other.works()
+
+
 # A fault at every step
 
 class Fault:

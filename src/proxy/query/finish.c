@@ -211,6 +211,11 @@ static void on_read_back(struct server *server)
     if (server->errand_error == NULL) {
         adopt(server, &client->exchange->readback);
     } else if (!client->exchange->readback.is_overfull) {
+        /* The query has run to its end, so the channels that it gave are no longer on the server. */
+        if (error_is(server->errand_error, SQLSTATE_PROTOCOL_VIOLATION)) {
+            client_fail(client, server->errand_error);
+            return;
+        }
         client_log(client, LEVEL_WARNING, "pinned, as its state could not be read: %s",
                    server->errand_error->message);
         set_pins(server, server->pins | PIN_UNKNOWN);

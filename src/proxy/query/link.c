@@ -125,8 +125,9 @@ static bool must_await_subscriptions(const struct server *server)
 {
     const struct client *client = server->client;
     uint32_t waits = client->subscriptions ? SQL_LISTENS | SQL_UNLISTENS | SQL_NOTIFIES : SQL_LISTENS;
-    return (client->exchange->expected & waits) && server->replies.status == 'I' &&
-           replies_settled(&server->replies) && !client->exchange->resuming;
+    /* After a failed read-back, its channels are still on the server. */
+    return ((client->exchange->expected & waits) || (server->pins & PIN_UNKNOWN)) &&
+           server->replies.status == 'I' && replies_settled(&server->replies) && !client->exchange->resuming;
 }
 
 /* The read-only mode of a request that is sent again is not the client's. */
