@@ -42,16 +42,15 @@ static void describe_access(struct buffer *out, const struct config *config)
 {
     static const char *const names[] = {"app", "admin", "pgbouncer"};
     static const uint8_t loopback[16] = {127, 0, 0, 1}, private[16] = {10, 1, 2, 3}, six[16] = {[15] = 1};
-    static const struct hba_login ways[] = {
-        {.family = AF_UNIX},
-        {.family = AF_INET, .ip = loopback},
-        {.family = AF_INET, .ip = private, .encrypted = true},
-        {.family = AF_INET6, .ip = six, .physical_replication = true},
-    };
+    static const struct way {
+        const uint8_t *ip;
+        int family;
+        bool encrypted, replication;
+    } ways[] = {{NULL, AF_UNIX}, {loopback, AF_INET}, {private, AF_INET, true}, {six, AF_INET6, false, true}};
     for (size_t i = 0; i < COUNT_OF(ways) * COUNT_OF(names); i++) {
-        struct hba_login login = ways[i / COUNT_OF(names)];
-        login.database = names[i % COUNT_OF(names)];
-        login.user = names[i % 2];
+        const struct way *way = &ways[i / COUNT_OF(names)];
+        struct hba_login login = {
+            names[i % COUNT_OF(names)], names[i % 2], way->family, way->ip, way->encrypted, way->replication};
         const struct hba_method *method = hba_match(config, &login);
         if (method != NULL)
             buffer_printf(out, "login %zu: %s, root %d\n", i, auth_type_name(method->type),

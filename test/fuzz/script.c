@@ -71,7 +71,8 @@ static bool is_well_formed(char type, struct reader in)
         for (int left = type == 'S' ? 2 : 1; left > 0; left--)
             reader_cstring(&in);
     } else if (type == 'Z') {
-        in.failed = memchr("ITE", reader_byte(&in), 3) == NULL;
+        char status = reader_byte(&in);
+        in.failed = status != 'I' && status != 'T' && status != 'E';
     } else if (type == '\0' || strchr("123nIs", type) == NULL) {
         return type != '\0' && strchr("RKvtGA", type) != NULL;
     }
