@@ -1,6 +1,6 @@
 /* A read whose reply is to go into the cache. It runs like any other, and may ride or go to a replica. */
-#include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 
 #include "cache/store.h"
 #include "caching.h"
@@ -124,11 +124,11 @@ static void copy_session(struct client *client, const struct client *model)
     }
 }
 
-/* In place of a socket it has a descriptor that never has input, and to which every send fails. It leaves
+/* Its socket has no address and no peer, so it never has input and every send fails. It leaves
  * when its fetch is settled. */
 void fetch_in_background(const struct client *model, struct cache_result *fetch)
 {
-    int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0) {
         if (cache_settle(fetch,
                          &(struct cache_settlement){RESULT_ABANDONED, .limit = configured()->cache_size}))
