@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from harness.certificates import Authority
-from harness.cluster import Cluster
+from harness.cluster import MONITOR, Cluster
 from harness.endpoint import USER
 from harness.routing import NODE, PRIMARY, WHERE, await_roles, begin_on_replica, offload, sleep_on
 from harness.system import LOOPBACK
@@ -260,7 +260,9 @@ def test_timeouts_run_while_a_read_waits_for_word_of_its_host(start_router, star
     client.send(query(sleep_on(PRIMARY)))
     cluster.database.await_sleeper()
     cluster.primary.black_hole()
-    cluster.primary.relay.cut()
+    for link in cluster.primary.relay.links:
+        if MONITOR.encode() not in link.sent[0].body:
+            link.cut()
     router.reload(query_wait_timeout=0.1)
     error = client.fatal()
     assert (error.sqlstate, error.message) == ("08006", "query_wait_timeout")
