@@ -5,10 +5,12 @@ import signal
 import subprocess
 from pathlib import Path
 
+from harness.client import Client
 from harness.endpoint import USER, password_of
 from harness.relay import Relay
 from harness.system import LOOPBACK, environment
 from harness.waiting import PATIENCE, wait_until
+from harness.wire import ServerError
 
 CONFIGURATION = Path("/etc/pgcarpool/pgcarpool.ini")
 USER_LIST = Path("/etc/pgcarpool/userlist.txt")
@@ -41,11 +43,21 @@ def start_default_configuration(owner, command, db):
     return process
 
 
-def add_user(process):
+def admits_user(db):
+    with Client(LOOPBACK, 6432) as client:
+        try:
+            client.login(USER, password=password_of(USER), database=db.dbname)
+        except ServerError as error:
+            assert error.sqlstate == "28P01"
+            return False
+    return True
+
+
+def add_user(process, db):
     with USER_LIST.open("a") as users:
         users.write(f'"{USER}" "{password_of(USER)}"\n')
     process.send_signal(signal.SIGHUP)
-    wait_until(lambda: "got SIGHUP" in LOG.read_text(), "the reload")
+    wait_until(lambda: admits_user(db), "the reload")
 
 
 def assert_pgbench_runs(db):

@@ -29,7 +29,7 @@ def test_default_configuration_carries_pgbench(prefix, db, cleanup):
     for path in [CONFIGURATION, USER_LIST]:
         shutil.copy(prefix / "share/doc/pgcarpool/examples" / path.name, path)
     command = [prefix / "bin/pgcarpool", "--user=postgres", CONFIGURATION]
-    add_user(start_default_configuration(cleanup, command, db))
+    add_user(start_default_configuration(cleanup, command, db), db)
     assert_pgbench_runs(db)
 
 

@@ -6,12 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.client import Client
-from harness.endpoint import USER, password_of
 from harness.system import CHECKOUT, LOOPBACK
 from harness.waiting import wait_until
-from harness.wire import ServerError
-from installing import CONFIGURATION, LOG, USER_LIST, add_user, assert_pgbench_runs, run
+from installing import CONFIGURATION, LOG, USER_LIST, add_user, admits_user, assert_pgbench_runs, run
 from installing import start_default_configuration
 
 PROGRAM = Path("/usr/bin/pgcarpool")
@@ -67,9 +64,8 @@ def test_default_configuration_admits_nobody_and_then_carries_pgbench(installed,
     process = start_service(cleanup, db)
     listeners = re.findall(r"(\S+):\d+ .*pgcarpool", run("ss", "--listening", "--tcp", "--numeric", "-p"))
     assert listeners and set(listeners) <= {LOOPBACK, "[::1]"}
-    with pytest.raises(ServerError, match="password authentication failed"):
-        Client(LOOPBACK, 6432).login(USER, password=password_of(USER), database=db.dbname)
-    add_user(process)
+    assert not admits_user(db)
+    add_user(process, db)
     assert_pgbench_runs(db)
     assert "pgcarpool.ini:" not in LOG.read_text()
 
@@ -78,9 +74,9 @@ def test_log_is_rotated_under_the_running_service(installed, db, cleanup, tmp_pa
     process = start_service(cleanup, db)
     run("logrotate", "--force", f"--state={tmp_path}/state", "/etc/logrotate.d/pgcarpool")
     assert "process up" in run("zcat", f"{LOG}.1.gz")
-    add_user(process)
-    wait_until(LOG.read_text, "a new line in the log")
-    assert re.match(r"\d{4}-.* got SIGHUP", LOG.read_text())
+    add_user(process, db)
+    wait_until(lambda: "got SIGHUP" in LOG.read_text(), "new lines in the log")
+    assert re.match(r"\d{4}-", LOG.read_text()) and "process up" not in LOG.read_text()
 
 
 def test_only_root_and_the_service_can_read_secrets(installed):
