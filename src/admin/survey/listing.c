@@ -19,6 +19,7 @@ static int by_name(const void *left, const void *right)
 /* Takes over the rows, and merges those that have the same names. */
 static struct listing sorted(struct buffer *rows)
 {
+    assert(rows->data != NULL); /* the console always has one */
     buffer_sort(rows, sizeof(struct listed), by_name);
     struct listing listing = {BUFFER_ITEMS(rows, struct listed), 1};
     for (size_t i = 1; i < BUFFER_COUNT(rows, struct listed); i++) {
