@@ -15,7 +15,8 @@ enum {
     LISTENER = STDIN_FILENO,
     HEADER_SIZE = 5,
     MAX_EVENTS = 256,
-    BUFFER_SIZE = 1 << 20,
+    MAX_DESCRIPTORS = 512,
+    BUFFER_SIZE = 1 << 18,
     SSL_REQUEST_SIZE = 8,
 };
 
@@ -73,11 +74,13 @@ static void accept_client(int epoll, uint16_t port)
 {
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    struct connection *connection = calloc(1, sizeof *connection);
-    if (connection == NULL || (connection->client = accept(LISTENER, NULL, NULL)) < 0 ||
-        (connection->server = socket(AF_INET, SOCK_STREAM, 0)) < 0 ||
-        connect(connection->server, (struct sockaddr *)&address, sizeof address) != 0)
+    int client = accept(LISTENER, NULL, NULL), server = socket(AF_INET, SOCK_STREAM, 0);
+    if (client < 0 || client >= MAX_DESCRIPTORS || server < 0 ||
+        connect(server, (struct sockaddr *)&address, sizeof address) != 0)
         err(EXIT_FAILURE, "could not take a connection");
+    static struct connection connections[MAX_DESCRIPTORS];
+    struct connection *connection = &connections[client];
+    *connection = (struct connection){.client = client, .server = server};
     setsockopt(connection->client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(connection->server, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     size_t size;
@@ -120,7 +123,6 @@ static void take_input(struct connection *connection)
     if (received <= 0) {
         close(connection->client);
         close(connection->server);
-        free(connection);
         return;
     }
     const char *next = connection->input, *end = next + connection->size + received;

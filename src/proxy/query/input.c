@@ -45,7 +45,8 @@ static bool has_room_to_handle(const struct message *message)
            memory_has_room(4 * message->size);
 }
 
-bool client_message_valid(struct client *client, const struct message *message)
+/* Fails the client and returns false unless the header is one that PostgreSQL would accept. */
+static bool client_message_valid(struct client *client, const struct message *message)
 {
     if (!has_room_to_handle(message)) {
         client_fail(client, &out_of_memory);

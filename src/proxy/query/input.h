@@ -9,10 +9,8 @@ enum progress {
     BLOCKED,
 };
 
-/* MOVED_ON if the header of a valid message has come, other than Terminate. */
+/* MOVED_ON if the header of a message has come, other than Terminate. An invalid one fails the client. */
 enum progress input_peek(struct client *client, struct message *message);
-/* Fails the client and returns false unless the header is one that PostgreSQL would accept. */
-bool client_message_valid(struct client *client, const struct message *message);
 /* Whether as much of the message has come as the pooler needs before it can send any. */
 bool client_message_ready(const struct client *client, const struct message *message);
 /* Drops the message, and the rest of it when that comes. */
