@@ -129,12 +129,13 @@ def test_a_wait_without_a_primary_ends_with_its_cause(start_router, cluster):
 
 
 def test_reads_go_on_without_a_primary(start_router, cluster):
-    router = start_router(cluster, read_routing="replicas")
+    router = start_router(cluster, read_routing="replicas", max_replica_lag=0)
     client = router.connect()
     offload(client)
     cluster.primary.stop()
     await_roles(router, "down", "replica")
     assert {client.value(WHERE) for _ in range(20)} == {"node1"}
+    assert {client.value(f"{WHERE} AS never_proven_{number}") for number in range(3)} == {"node1"}
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["shutdown", "crash"])

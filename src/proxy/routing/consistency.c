@@ -20,17 +20,19 @@ void route_note_write(const struct database *database)
         ;
 }
 
-static bool may_have_written(const struct client *client)
+/* On a replica too, as it may just have been promoted. But there a read that is merely unproven does not
+ * count: without a primary every read is, and no replica could ever catch up with it. */
+static bool may_have_written(const struct server *server)
 {
+    const struct client *client = server->client;
     return client->mode == POOL_SESSION ||
            (client->exchange->expected & NEEDS_PRIMARY & ~(uint32_t)SQL_PRIMARY_ONLY) ||
-           (client->exchange->effects & SQL_WRITES);
+           ((client->exchange->effects & SQL_WRITES) && !server_is_replica(server));
 }
 
-/* On a replica too, as it may just have been promoted. */
 void route_note_commit(const struct server *server)
 {
-    if (registry.has_clusters && may_have_written(server->client))
+    if (registry.has_clusters && may_have_written(server))
         route_note_write(server_pool(server)->key.database);
 }
 
