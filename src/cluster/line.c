@@ -1,8 +1,10 @@
 #include "line.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cluster/cluster.h"
 #include "net/worker.h"
@@ -14,6 +16,8 @@ struct line {
     char *host;
     struct tls_loan tls;
     uv_poll_t *poll;
+    /* A copy, as libpq may close its own in any call, and another thread may then get that number. */
+    int polled_fd;
     struct task late_failure;
     PGresult *result;
     bool is_open;
@@ -29,8 +33,10 @@ static void free_handle(uv_handle_t *handle)
 
 static void stop_polling(struct line *line)
 {
-    if (line->poll != NULL)
-        uv_close((uv_handle_t *)line->poll, free_handle);
+    if (line->poll == NULL)
+        return;
+    uv_close((uv_handle_t *)line->poll, free_handle);
+    close(line->polled_fd);
     line->poll = NULL;
 }
 
@@ -38,7 +44,10 @@ static void poll_for(struct line *line, int events)
 {
     if (line->poll == NULL) {
         line->poll = xmalloc(sizeof *line->poll);
-        if (uv_poll_init(worker_loop(), line->poll, PQsocket(line->connection)) != 0) {
+        line->polled_fd = fcntl(PQsocket(line->connection), F_DUPFD_CLOEXEC, 0);
+        if (line->polled_fd < 0 || uv_poll_init(worker_loop(), line->poll, line->polled_fd) != 0) {
+            if (line->polled_fd >= 0)
+                close(line->polled_fd);
             free(line->poll);
             line->poll = NULL;
             worker_defer(&line->late_failure);
@@ -160,7 +169,6 @@ static void note_sent(struct line *line, bool is_sent)
     line->is_asking = true;
     if (is_sent)
         return;
-    /* libpq may have closed the socket, and the next one can have its number. */
     stop_polling(line);
     worker_defer(&line->late_failure);
 }
