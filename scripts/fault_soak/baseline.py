@@ -10,8 +10,9 @@ from harness.waiting import wait_for_value
 from .record import Broken
 from .stage import POOL_SIZES, USERS, Stage
 
-# The allocator keeps what the busiest moment needed, and the tables of statements and results fill.
-MEMORY_ALLOWANCE = 8 << 20
+# The allocator keeps what the busiest moment needed, each thread comes to keep 1 MB of spare buffers, and
+# the tables of statements and results fill.
+MEMORY_ALLOWANCE = 16 << 20
 OBJECTS = ["client_cache", "server_cache", "outstanding_request_cache", "iobuf_cache"]
 
 

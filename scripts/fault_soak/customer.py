@@ -34,7 +34,9 @@ class Customer:
         self.serial = next(_serials)
         self.role, self.work_mem, self.owner = self.profile.user, "4MB", ""
         self.zone = self.dice.choice(ZONES)
-        self.notified = 0
+        # Ever new names would be ever new statements, whose tables fill too slowly to tell from a leak.
+        self.channel = f"channel{self.profile.number}"
+        self.notified: list[tuple[str, str]] = []
         self.is_pinned = False
 
     def arrive(self) -> None:
@@ -46,7 +48,7 @@ class Customer:
             self.session.ask("CREATE TEMP TABLE mine ()")
             self.is_pinned = True
         elif self.profile.habit == "listening":
-            self.session.ask(f"LISTEN channel{self.serial}")
+            self.session.ask(f"LISTEN {self.channel}")
 
     def take_step(self) -> None:
         steps: dict[Callable[[], None], float] = {
@@ -201,11 +203,15 @@ class Customer:
             self.role, self.work_mem, self.owner = role, work_mem, owner
 
     def notify(self) -> None:
-        channel, client = f"channel{self.serial}", self.session.client
-        self.session.ask("SELECT pg_notify($1, $2)", channel, self.notified)
-        self.notified += 1
-        while len(client.notifications) < self.notified:
-            client.read_until("A")
-        wanted = [(channel, str(number)) for number in range(self.notified)]
-        expect(client.notifications, wanted, "notifications")
+        def heard() -> list[tuple[str, str]]:
+            """Without what an earlier session of this client may have had under way."""
+            return [(channel, tag) for channel, tag in self.session.client.notifications
+                    if channel != self.channel or tag.startswith(f"{self.serial}.")]
+
+        notification = self.channel, self.tag()
+        self.session.ask("SELECT pg_notify($1, $2)", *notification)
+        self.notified.append(notification)
+        while len(heard()) < len(self.notified):
+            self.session.client.read_until("A")
+        expect(heard(), self.notified, "notifications")
         self.session.record.count("requests", "notifications received")
