@@ -62,7 +62,6 @@ struct client {
     struct address local;
     struct sql_dialect dialect;
     unsigned replication : 2;     /* enum replication */
-    bool long_key : 1;            /* it speaks protocol 3.2 */
     bool stays : 1;               /* the new process has declined it */
     bool counted : 1;             /* against max_client_conn */
     bool is_stand_in : 1;         /* it refreshes a cached result, and has no socket */
@@ -74,6 +73,7 @@ struct client {
     bool has_unseen_write : 1;    /* that `served_at` leaves out, as its database is eventually consistent */
     bool identity_first : 1;      /* its settings need its role's privileges */
     bool has_backend_options : 1; /* startup parameters that only a new backend can take */
+    bool long_key; /* it speaks protocol 3.2; no bit-field, as a cancel reads it from any thread */
 };
 
 /* With malloc's header and its places in three tables, an idle client then stays within 512 bytes. */
