@@ -50,6 +50,8 @@ struct standing {
 void standing_reward(struct standing *standing);
 /* It was slow, or its reply was large. */
 void standing_revoke(struct standing *standing);
+/* Lifts any penalty. A good standing stays. */
+void standing_forgive(struct standing *standing);
 bool standing_is_good(const struct standing *standing);
 
 /* One lane's state. All zeroes is a lane that has not shared yet. */

@@ -52,6 +52,11 @@ void standing_revoke(struct standing *standing)
     standing->credit = (int16_t)(-(FIRST_PENALTY << standing->strikes));
 }
 
+void standing_forgive(struct standing *standing)
+{
+    *standing = (struct standing){.credit = MAX(standing->credit, 0)};
+}
+
 bool standing_is_good(const struct standing *standing)
 {
     return standing->credit >= CREDIT_TO_RIDE;

@@ -92,6 +92,11 @@ struct judgement judge(struct client *client, struct bytes text, const struct sq
     struct trust *trust = trust_for(client);
     struct history *history = find_history(client, shape->fingerprint);
     history->last_used = ++use_count;
+    /* So an operator who has mended a slow statement can have it share again at once. */
+    if (history->configuration != (uint8_t)registry.configurations) {
+        history->configuration = (uint8_t)registry.configurations;
+        standing_forgive(&history->standing);
+    }
     /* Read before the serial, so that a newer catalog is never paired with an older verdict. */
     uint64_t verified_at = trust ? trust->verified_at : 0;
     if (history->catalog_serial != (trust ? trust->serial : 0)) {

@@ -13,6 +13,7 @@ struct history {
     uint32_t catalog_serial;
     uint32_t last_used;
     struct standing standing;
+    uint8_t configuration; /* under which it got that */
     bool refused_by_replica;
     uint8_t vain_holds;   /* times that its client kept the server for a lastval() that never came */
     bool asked_for_value; /* lastval() or currval() has followed it */

@@ -96,7 +96,10 @@ class Crowd:
     def qualify(self, requests):
         """Repeats each request until it would ride."""
         for client, request in requests.items():
-            for _ in self.attempts():
+            for attempt, _ in enumerate(self.attempts()):
+                # On a busy machine, penalties can come faster than they are worked off. This lifts them.
+                if attempt >= 10:
+                    self.console.query("SET shared_pipelining = on")
                 self.mark()
                 client.exchange(request).check()
                 if self.counts.keys() & {FREE, FIRST}:

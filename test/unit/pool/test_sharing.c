@@ -107,6 +107,18 @@ static void rides_are_deep_only_for_cheap_requests(void **state)
     assert_int_equal(sharing_depth(&costly, 1000, false), 4);
 }
 
+static void forgiving_lifts_a_penalty_and_keeps_a_good_standing(void **state)
+{
+    struct standing standing = {0};
+    standing_revoke(&standing);
+    standing_forgive(&standing);
+    assert_false(standing_is_good(&standing));
+    standing_reward(&standing);
+    standing_reward(&standing);
+    standing_forgive(&standing);
+    assert_true(standing_is_good(&standing));
+}
+
 static void the_depth_of_rides_follows_a_change_of_load(void **state)
 {
     struct sharing sharing = {0};
@@ -176,6 +188,7 @@ int main(void)
         cmocka_unit_test(a_distant_server_is_not_a_stalled_one),
         cmocka_unit_test(a_slow_statement_is_not_taken_for_distance),
         cmocka_unit_test(rides_are_deep_only_for_cheap_requests),
+        cmocka_unit_test(forgiving_lifts_a_penalty_and_keeps_a_good_standing),
         cmocka_unit_test(the_depth_of_rides_follows_a_change_of_load),
         cmocka_unit_test(an_express_ride_is_for_a_pool_that_turns_over_slowly),
         cmocka_unit_test(the_budget_runs_out_and_returns_with_time_and_rides),
