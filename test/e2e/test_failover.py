@@ -11,7 +11,7 @@ from harness.cluster import MONITOR, Cluster
 from harness.endpoint import USER
 from harness.routing import NODE, PRIMARY, WHERE, await_roles, begin_on_replica, offload, sleep_on
 from harness.system import LOOPBACK
-from harness.waiting import repeating, wait_until
+from harness.waiting import repeating, wait_for_value, wait_until
 from harness.wire import ServerError, ask, function_call, message, query
 
 
@@ -214,6 +214,10 @@ def test_a_transaction_goes_on_when_its_replica_is_promoted(start_router, cluste
 def test_a_write_that_a_rule_sends_to_a_promoted_replica_is_read_by_all(start_router, start_cluster):
     cluster = start_cluster(replicas=2)
     heir, other = cluster.replicas
+    # Or it could get further than the heir before that is promoted.
+    other.follow(heir)
+    wait_for_value(lambda: heir.admin.value("SELECT count(*) FROM pg_stat_replication"), "1")
+    heir.catch_up_with(cluster.primary)
     rules = {"off": {"hint": "off", "route": heir.address, "read_consistency": "eventual"}}
     router = start_router(cluster, {"rules": rules, "monitor_interval": 0.05}, read_routing="replicas")
     writer, reader = router.clients(2)
@@ -227,7 +231,6 @@ def test_a_write_that_a_rule_sends_to_a_promoted_replica_is_read_by_all(start_ro
     writer.send(query("/* pgcarpool: off */ INSERT INTO memo VALUES (1)"))
     wait_until(lambda: cluster.on(heir).backends("wait_event_type = 'Lock'") or writer.has_input())
     cluster.primary.stop(signal.SIGQUIT)
-    other.follow(heir)
     other.catch_up_with(heir)
     router.reload(monitor_interval=0.05)
     await_roles(router, "down", "primary", "replica")

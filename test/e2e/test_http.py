@@ -1,8 +1,9 @@
 """The HTTP server: listening, its limits, and the health checks."""
 
+import ctypes
 import os
 import signal
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -120,20 +121,30 @@ def test_clients_that_leave_or_come_at_once(pooler, web):
     assert in_parallel(scrape, range(15)) == [1] * 15
 
 
-def test_health_checks_answer_while_the_console_is_stuck(start_pooler, web, cleanup):
-    """The control thread blocks on opening a log file that is a pipe."""
-    pooler = start_pooler(http_listen=web.listen, http_timeout=1)
-    pipe = pooler.directory / "pipe"
-    os.mkfifo(pipe)
-    pipe.chmod(0o666)
-    console = pooler.console()
-    console.send(query(f"SET logfile = '{pipe}'"))
+@contextmanager
+def control_thread_stopped(pooler):
+    """As a debugger does it, which leaves the other threads running."""
+    seize, interrupt, detach = 0x4206, 0x4207, 17
+    ptrace = ctypes.CDLL(None).ptrace
+    if ptrace(seize, pooler.process.pid, None, None) != 0:
+        pytest.skip("no tracing here")
+    ptrace(interrupt, pooler.process.pid, None, None)
+    os.waitpid(pooler.process.pid, 0)
     try:
+        yield
+    finally:
+        ptrace(detach, pooler.process.pid, None, None)
+
+
+def test_health_checks_answer_while_the_console_is_stuck(start_pooler, web):
+    pooler = start_pooler(http_listen=web.listen, http_timeout=1)
+    web.await_readiness("ready")
+    console = pooler.console()
+    with control_thread_stopped(pooler):
+        console.send(query("SHOW VERSION"))
         wait_for_value(lambda: web.request("/metrics")[::2], (503, "no answer within http_timeout\n"))
         assert (web.get("/healthz"), web.get("/readyz")) == ("ok\n", "ready\n")
         assert not console.has_input()
-    finally:
-        cleanup.callback(os.close, os.open(pipe, os.O_RDONLY | os.O_NONBLOCK))
     wait_until(lambda: web.request("/metrics").status == 200)
 
 
