@@ -241,6 +241,27 @@ def test_a_write_that_a_rule_sends_to_a_promoted_replica_is_read_by_all(start_ro
     assert reader.query(read).rows == [(heir.name, "1")]
 
 
+def test_a_cancel_that_came_too_late_spares_the_next_read_of_the_transaction(start_router, start_cluster):
+    cluster = start_cluster(relayed=True)
+    router = start_router(cluster, {"monitor_timeout": 600}, read_routing="replicas")
+    relay = cluster.replica.relay
+    writer, reader = router.clients(2)
+    begin_on_replica(reader)
+    relay.cancels.hold()
+    relay.to_client.hold()
+    reader.send(query("SELECT 'outrun'"))
+    wait_until(lambda: relay.count_sent("outrun"))
+    canceller = reader.start_cancel()
+    wait_until(lambda: relay.cancel_keys)
+    relay.to_client.release()
+    assert reader.read_until().value == "outrun"
+    relay.cancels.release()
+    assert canceller.read_to_end() == []
+    cluster.replica.pause_replay()
+    writer.query("INSERT INTO memo VALUES (1)")
+    assert reader.query("SELECT n FROM memo").column == ["1"]
+
+
 def test_a_shutdown_right_behind_the_last_reply_costs_the_client_nothing(start_pooler, relay):
     client = start_pooler(entry=relay.entry).connect()
     fatal = bytes(message("E", b"SFATAL\0VFATAL\0C57P01\0Mterminating connection\0\0"))

@@ -70,6 +70,10 @@ static void on_sent(void *context, enum delivery_result result)
     server->cancel_unknown |= result != DELIVERED;
     server->cancels--;
     server_pool(server)->cancels--;
+    /* Its request has ended meanwhile, and the next one of the transaction is not meant. */
+    struct exchange *exchange = server->client ? server->client->exchange : NULL;
+    if (exchange != NULL && exchange->query_started_at == 0 && server->cancels == 0)
+        exchange->cancel_sent = false;
     if (server->client != NULL)
         client_proceed(server->client);
     else if (server_has_ride(server))
